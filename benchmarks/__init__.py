@@ -1,0 +1,1 @@
+"""`make bench`: every feature beside its peers, on generated inputs."""

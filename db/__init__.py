@@ -1,0 +1,1 @@
+"""The launchpad, the embedded server and the records kept in MongoDB."""

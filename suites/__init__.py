@@ -1,0 +1,1 @@
+"""Capabilities, models, tests, scores and the matrix."""

@@ -1,0 +1,1 @@
+"""The steps of a campaign, each one FireWorks task: read, call, record."""

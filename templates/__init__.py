@@ -1,0 +1,1 @@
+"""Jinja templates: ICON configuration, starter campaigns, job scripts and report pages."""

@@ -1,0 +1,41 @@
+"""Fixtures for all tests. A test file's own helpers live beside it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+BIN = Path(sys.executable).parent
+os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture
+def probworks(tmp_path):
+    """Run the installed command in the test's folder, and require its exit code."""
+
+    def call(*arguments, code=0, cwd=tmp_path, env=None):
+        done = subprocess.run(
+            [BIN / "probworks", *map(str, arguments)],
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            capture_output=True,
+            text=True,
+        )
+        assert code is None or done.returncode == code, done.stdout + done.stderr
+        return done
+
+    return call
