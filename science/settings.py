@@ -1,4 +1,4 @@
-"""YAML 1.2 files read into typed settings, with the line of every mistake."""
+"""YAML files read into typed settings, with the line of every mistake."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -15,13 +15,10 @@ from pydantic import (
     model_validator,
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
-from ruamel.yaml import YAML, MappingNode, Node, SafeConstructor, SequenceNode, YAMLError
+from ruamel.yaml import MappingNode, Node, SequenceNode
 
 from .errors import ProbworksError
-
-MAX_BYTES = 1 << 20
-MAX_VALUES = 200_000
-MAX_DEPTH = 40
+from .yamlfile import parse_yaml
 
 
 def unknown_name(what: str, name: object, known: Iterable[str]) -> str:
@@ -56,14 +53,6 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
-class _Int(int):
-    spelling: str
-
-
-class _Float(float):
-    spelling: str
-
-
 def _as_typed(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
@@ -80,74 +69,6 @@ Text = Annotated[str, BeforeValidator(_as_typed)]
 
 RelativePath = Annotated[Path, BeforeValidator(_as_typed), AfterValidator(_beside_the_file)]
 """A path given relative to the settings file; absolute once read."""
-
-
-class _Constructor(SafeConstructor):
-    """Numbers remember their spelling, and dates stay text as YAML 1.2 has it."""
-
-    def whole(self, node: Node) -> int:
-        number = _Int(self.construct_yaml_int(node))
-        number.spelling = node.value
-        return number
-
-    def real(self, node: Node) -> float:
-        number = _Float(self.construct_yaml_float(node))
-        number.spelling = node.value
-        return number
-
-
-_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.whole)
-_Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.real)
-_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_yaml_str)
-
-
-def _children(node: Node) -> list[Node]:
-    if isinstance(node, MappingNode):
-        return [part for pair in node.value for part in pair]
-    return list(node.value) if isinstance(node, SequenceNode) else []
-
-
-def _refuse_oversized(root: Node) -> None:
-    """Walk the file as its aliases expand, and stop at the limits."""
-    level, seen = [root], 0
-    for _ in range(MAX_DEPTH):
-        below: list[Node] = []
-        for node in level:
-            below += _children(node)
-            if seen + len(below) > MAX_VALUES:
-                raise ValueError(f"more than {MAX_VALUES:,} values once aliases are expanded")
-        level, seen = below, seen + len(below)
-    if level:
-        raise RecursionError
-
-
-def _parse(path: Path) -> tuple[Any, Node | None]:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Constructor
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise ValueError(f"larger than {MAX_BYTES >> 20} MiB, the limit for a settings file")
-        root = yaml.compose(content)
-        if root is None:
-            return {}, None
-        _refuse_oversized(root)
-        return yaml.constructor.construct_document(root), root
-    except OSError as error:
-        raise ProbworksError(f"Cannot read {path}: {error.strerror}.") from None
-    except RecursionError:
-        raise ProbworksError(f"{path}: nested more than {MAX_DEPTH} levels deep.") from None
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"{path}, line {mark.line + 1}" if mark else str(path)
-        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        # The text after "with value" would repeat a password given twice.
-        raise ProbworksError(
-            f"{where}: not valid YAML: {problem.split(' with value')[0]}."
-        ) from None
-    except (ValueError, TypeError, KeyError, AssertionError) as error:
-        raise ProbworksError(f"{path}: not valid settings: {error}.") from None
 
 
 def _locate(root: Node | None, trail: Sequence[str | int]) -> tuple[int, list[str]]:
@@ -197,10 +118,5 @@ def validate(
 
 def read_settings(path: Path, model: type[S]) -> S:
     """Read and validate a whole file, or raise one message with the line of the first mistake."""
-    given, root = _parse(path)
+    given, root = parse_yaml(path)
     return validate(model, given, source=str(path), folder=path.absolute().parent, root=root)
-
-
-def read_yaml(path: Path) -> Any:
-    """Read a file as plain values, within the limits on size and nesting."""
-    return _parse(path)[0]

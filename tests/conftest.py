@@ -39,3 +39,29 @@ def probworks(tmp_path):
         return done
 
     return call
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """Keep the tests off the user's launchpad. The server starts when a test first needs it."""
+    from probworks.db import server
+
+    folder = tmp_path_factory.mktemp("home")
+    (folder / "embedded.yaml").write_text("host: null\n")
+    os.environ["PROBWORKS_HOME"] = str(folder)
+    os.environ["PROBWORKS_LAUNCHPAD"] = str(folder / "embedded.yaml")
+    os.environ.pop("GITHUB_STEP_SUMMARY", None)
+    yield folder
+    server.stop()
+
+
+@pytest.fixture
+def database(home):
+    """The real embedded MongoDB that commands use too, emptied of earlier tests' documents."""
+    from probworks.db.connection import connected
+
+    with connected() as opened:
+        for name in opened.list_collection_names():
+            if name not in ("probworks_meta", "fw_id_assigner"):
+                opened[name].delete_many({})
+        yield opened
