@@ -1,0 +1,1 @@
+"""Timers: reading them from logs, and judging them over time."""
