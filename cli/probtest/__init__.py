@@ -1,0 +1,1 @@
+"""probtest's commands, under their own names, flags and exit codes."""

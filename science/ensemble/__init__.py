@@ -1,0 +1,1 @@
+"""Perturbed ensembles: their stats tables, tolerances and verdicts."""

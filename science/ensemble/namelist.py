@@ -1,0 +1,104 @@
+"""Setting values in Fortran namelists and in the run scripts that hold them, as text."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ..errors import ProbworksError
+
+# What may hide a separator: quoted text, and brackets nested up to three deep.
+_BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)|\{(?:[^{}]|\{[^{}]*+\})*+\}"
+_OPAQUE = rf"""'[^']*+'?|"[^"]*+"?|`[^`]*+`?|{_BRACKETS}"""
+_NAME = r"[A-Za-z_](?:[\w.%-]|\([^()=]*+\))*+"
+_ASSIGNED = re.compile(
+    rf"[\s,;]*+(?P<key>(?:(?:export|readonly|local|set)\s++)?(?P<name>{_NAME}))\s*+=(?!=)"
+)
+_GROUP = re.compile(r"\s*+&(?!end\b)\w++", re.IGNORECASE)
+_CLOSED = re.compile(r"[\s,]*+(/|&end\b)", re.IGNORECASE)
+_LISTED_VALUE = (
+    rf"(?:(?![\s,]*+(?:$|[!;]|{{end}})|\s++#|[\s,]++{_NAME}\s*+=)(?:{_OPAQUE}|[\s,]++|.))*+"
+)
+_VALUE_IN_GROUP = re.compile(_LISTED_VALUE.replace("{end}", r"/\s*+(?:$|[!&])|(?i:&end)"))
+_VALUE = re.compile(_LISTED_VALUE.replace("{end}", r"(?<=[\s,])/\s*+(?:$|!)"))
+_SHELL_WORD = re.compile(rf"(?:{_OPAQUE}|\\.|(?!,\s*+$)[^\s;&|])*+")
+
+
+@dataclass(frozen=True)
+class Edit:
+    key: str
+    value: str
+    old: str | None = None
+    """If given, only an assignment whose present value holds this text is edited."""
+
+
+@dataclass(frozen=True)
+class _Assignment:
+    keys: tuple[str, str]
+    """With and without a leading `export`."""
+    start: int
+    end: int
+    in_group: bool
+
+
+def _scan(lines: Sequence[str]) -> Iterator[list[_Assignment]]:
+    """Find the values that each line assigns, minding whether a namelist group is open."""
+    in_group = False
+    for line in lines:
+        found, opened = [], _GROUP.match(line)
+        in_group, at = in_group or bool(opened), opened.end() if opened else 0
+        while match := _ASSIGNED.match(line, at):
+            start = match.end()
+            in_shell = not in_group and start == match.end("key") + 1 and line[start:][:1] != " "
+            start = len(line) - len(line[start:].lstrip())
+            pattern = _VALUE_IN_GROUP if in_group else _SHELL_WORD if in_shell else _VALUE
+            at = value.end() if (value := pattern.match(line, start)) else start
+            found.append(_Assignment((match["key"], match["name"]), start, at, in_group))
+        in_group = in_group and not _CLOSED.match(line, at)
+        yield found
+
+
+def _fits(edit: Edit, assignment: _Assignment, line: str) -> bool:
+    # Fortran ignores letter case and blanks in names; a shell does not.
+    named = edit.key in assignment.keys or (
+        assignment.in_group
+        and edit.key.lower().replace(" ", "") == assignment.keys[1].lower().replace(" ", "")
+    )
+    return named and (edit.old or "") in line[assignment.start : assignment.end]
+
+
+def edit_script(
+    text: str, edits: Sequence[Edit], *, rename: tuple[str, str] | None = None, terse: bool = False
+) -> str:
+    """Apply `edits` to every assignment they fit, and `rename` (old, new) to all other text.
+
+    With `terse`, a line that holds one assignment and at most a comment becomes `key=value`,
+    as probtest writes it. An edit that fits nowhere is an error.
+    """
+
+    def renamed(part: str) -> str:
+        return part.replace(*rename) if rename and rename[0] else part
+
+    pieces = re.split(r"(\r?\n)", text)
+    unused = dict.fromkeys(edits)
+    for n, found in enumerate(_scan(pieces[::2])):
+        line, done, at = pieces[2 * n], "", 0
+        for assignment in found:
+            if edit := next((edit for edit in edits if _fits(edit, assignment, line)), None):
+                unused.pop(edit, None)
+                left, _, right = line.partition("=")
+                alone = left.strip() == edit.key and "=" not in right
+                if terse and alone and line[assignment.end :].lstrip()[:1] in ("", "!", "#"):
+                    done, at = f"{edit.key}={edit.value}", len(line)
+                else:
+                    done += renamed(line[at : assignment.start]) + edit.value
+                    at = assignment.end
+        pieces[2 * n] = done + renamed(line[at:])
+    if unused:
+        wanted = (e.key + (f" (with {e.old!r} in its value)" if e.old else "") for e in unused)
+        raise ProbworksError(f"No line assigns a value to {', '.join(wanted)}.")
+    return "".join(pieces)
+
+
+def edit_assignments(text: str, values: Mapping[str, str]) -> str:
+    """Give each key its new value wherever it is assigned, and leave all else as it is."""
+    return edit_script(text, [Edit(key, value) for key, value in values.items()])
