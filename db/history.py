@@ -1,0 +1,267 @@
+"""The history of timers and scores.
+
+Runs of one origin are stored in blocks: one document lists the runs, column by column, and one
+document per timer holds its values for them. Ids are hashes of what a document is about, so
+writing again what is there changes nothing.
+"""
+
+import fnmatch
+import hashlib
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any
+
+from bson import CodecOptions
+from pymongo import IndexModel
+from pymongo.collection import Collection
+from pymongo.errors import BulkWriteError
+
+from ..science.timing.runs import CPU_TIME, PEAK_MEMORY, QUEUE_WAIT, WALL_TIME, Origin, Run, Timings
+from .records import FORMAT, Attempt, Campaign, Database, refuse_newer
+
+HISTORY = "probworks_history"
+BLOCK_RUNS = 1000
+
+_DUPLICATE_KEY = 11000
+_FIGURES = (
+    (WALL_TIME, "wall_seconds", "s"),
+    (CPU_TIME, "cpu_seconds", "s"),
+    (PEAK_MEMORY, "peak_memory_bytes", "B"),
+    (QUEUE_WAIT, "queue_seconds", "s"),
+)
+
+Document = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which part of the history to read. None leaves a filter open."""
+
+    experiment: str | None = None
+    build: str | None = None
+    machine: str | None = None
+    timers: Sequence[str] = ()
+    """Each a path, the end of a path, or a shell pattern."""
+    subtrees: bool = False
+    """Also take the timers below those."""
+    revision: str | None = None
+    """Or its first characters."""
+    branch: str | None = None
+    host: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def admits(self, run: Run) -> bool:
+        return (
+            run.revision.startswith(self.revision or "")
+            and self.branch in (None, run.branch)
+            and self.host in (None, run.host)
+            and (self.since or datetime.min) <= run.finish_time <= (self.until or datetime.max)
+        )
+
+
+@dataclass
+class Imported:
+    """How many records an import added, found already there, and found there with another value."""
+
+    added: int = 0
+    known: int = 0
+    differing: int = 0
+
+
+def _collection(database: Database) -> Collection[Document]:
+    return database.get_collection(HISTORY, CodecOptions(tz_aware=False))
+
+
+def create_indexes(database: Database) -> None:
+    by_timer, by_build = ["timer", "experiment", "build"], ["experiment", "build", "last"]
+    _collection(database).create_indexes([IndexModel(by_timer), IndexModel(by_build)])
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest()
+
+
+def _documents(origin: Origin, timings: Timings) -> Iterator[Document]:
+    """Lay out the runs that have values. A timer's `at` lists their places in the block."""
+    used = sorted(set().union(*timings.values.values()), key=timings.runs.__getitem__)
+    places = {index: divmod(place, BLOCK_RUNS) for place, index in enumerate(used)}
+    blocks = []
+    for start in range(0, len(used), BLOCK_RUNS):
+        runs = [timings.runs[index] for index in used[start : start + BLOCK_RUNS]]
+        span = {"first": runs[0].finish_time, "last": runs[-1].finish_time}
+        block = {"format": FORMAT, **origin._asdict(), **span, "block": _hash(origin, runs)}
+        columns = dict(zip(Run._fields, zip(*runs, strict=True), strict=True))
+        blocks.append(block)
+        yield {"_id": block["block"], **block, "timer": None, "runs": columns}
+    for timer, values in timings.values.items():
+        parts: dict[int, dict[int, float]] = {}
+        for index, value in values.items():
+            number, place = places[index]
+            parts.setdefault(number, {})[place] = value
+        for number, part in parts.items():
+            at = list(part)
+            yield {
+                "_id": _hash(blocks[number]["block"], timer, at),
+                **blocks[number],
+                "timer": timer,
+                "unit": timings.unit(timer),
+                "at": at,
+                "values": list(part.values()),
+            }
+
+
+def _insert(database: Database, documents: Sequence[Document]) -> None:
+    try:
+        if documents:
+            _collection(database).insert_many(documents, ordered=False)
+    except BulkWriteError as error:
+        codes = {each["code"] for each in error.details["writeErrors"]}
+        if codes - {_DUPLICATE_KEY} or error.details.get("writeConcernErrors"):
+            raise
+
+
+def _run_of(attempt: Attempt, source: Mapping[str, Any]) -> Run:
+    end = attempt["start"] + timedelta(seconds=attempt.get("wall_seconds") or 0)
+    end = end.astimezone(UTC) if end.tzinfo else end
+    return Run(
+        finish_time=end.replace(tzinfo=None, microsecond=end.microsecond // 1000 * 1000),
+        revision=attempt.get("revision") or source.get("revision") or "",
+        branch=source.get("branch") or "",
+        host=attempt.get("host") or "",
+        campaign=attempt["campaign"],
+        member=attempt.get("member") or 0,
+        dirty=bool(source.get("dirty")),
+    )
+
+
+def add_attempts(database: Database, campaign: Campaign, attempts: Iterable[Attempt]) -> None:
+    """File what completed attempts measured, in one bulk write. Repeating it is harmless."""
+    sources = {build["name"]: build.get("source") or {} for build in campaign["builds"]}
+    found: dict[Origin, Timings] = {}
+    for attempt in attempts:
+        samples = [(s["name"], s["value"], s["unit"]) for s in attempt.get("samples", ())]
+        if attempt["kind"] == "run":
+            samples += [(name, attempt.get(key), unit) for name, key, unit in _FIGURES]
+        values = {name: float(v) for name, v, _ in samples if v is not None and math.isfinite(v)}
+        if values and attempt["outcome"] == "completed":
+            machine = (attempt.get("machine") or {}).get("cpu", "")
+            origin = Origin(attempt["experiment"], attempt["build"], machine)
+            timings = found.setdefault(origin, Timings())
+            timings.add(_run_of(attempt, sources.get(origin.build, {})), values)
+            timings.units.update((name, unit) for name, _, unit in samples)
+    _insert(database, [each for pair in found.items() for each in _documents(*pair)])
+
+
+def add_timings(database: Database, found: Mapping[Origin, Timings]) -> Imported:
+    """File imported runs. A timer that a run already has keeps its stored value."""
+    counts = Imported()
+    for origin, timings in found.items():
+        times = [run.finish_time for run in timings.runs]
+        overlap = Selection(*origin, since=min(times), until=max(times))
+        stored = load(database, overlap).get(origin, Timings())
+        # A probtest database knows less of a run than its log does.
+        places = {_identity(run): index for index, run in enumerate(stored.runs)}
+        twins = [places.get(_identity(run), -1) for run in timings.runs]
+        runs = [run if t < 0 else stored.runs[t] for run, t in zip(timings.runs, twins, strict=True)]
+        fresh = dict(timings.values)
+        for timer in stored.values.keys() & fresh.keys():
+            old, given = stored.values[timer], fresh[timer]
+            fresh[timer] = {i: value for i, value in given.items() if twins[i] not in old}
+            same = sum(old.get(twins[i]) == value for i, value in given.items())
+            counts.known += same
+            counts.differing += len(given) - len(fresh[timer]) - same
+        counts.added += sum(map(len, fresh.values()))
+        documents = _documents(origin, replace(timings, runs=runs, values=fresh))
+        while batch := list(islice(documents, 2000)):
+            _insert(database, batch)
+    return counts
+
+
+def _identity(run: Run) -> tuple[object, ...]:
+    return run.finish_time, run.revision, run.campaign, run.member
+
+
+def _query(selection: Selection) -> Document:
+    query: Document = {
+        key: value for key in Origin._fields if (value := getattr(selection, key)) is not None
+    }
+    if selection.since:
+        query["last"] = {"$gte": selection.since}
+    if selection.until:
+        query["first"] = {"$lte": selection.until}
+    return query
+
+
+def timer_names(database: Database, selection: Selection) -> list[str]:
+    """Give the timers of the selected experiments, builds, machines and dates."""
+    return [name for name in _collection(database).distinct("timer", _query(selection)) if name]
+
+
+def _named(database: Database, selection: Selection) -> Document:
+    """Give the condition on `timer`. Only a name that is no whole path costs a search."""
+    if not selection.timers:
+        return {"$ne": None}
+    names: list[Any] = []
+    for name in selection.timers:
+        if _collection(database).find_one({"timer": name, **_query(selection)}, ["_id"]):
+            names.append(name)
+        else:
+            known = timer_names(database, selection)
+            endings = [timer for timer in known if timer.endswith(f"/{name}")]
+            names += endings or fnmatch.filter(known, name)
+    if selection.subtrees:
+        names += [re.compile(f"^{re.escape(name)}/") for name in names]
+    return {"$in": names}
+
+
+def _find(database: Database, query: Document) -> list[Document]:
+    found = list(_collection(database).find(query))
+    refuse_newer(max((each["format"] for each in found), default=FORMAT), "The timing history")
+    return found
+
+
+def _runs(block: Document) -> list[Run]:
+    return list(map(Run, *(block["runs"][name] for name in Run._fields)))
+
+
+def _origin(document: Document) -> Origin:
+    return Origin(document["experiment"], document["build"], document["machine"])
+
+
+def load_runs(database: Database, origin: Origin) -> list[Run]:
+    """Give the runs of one origin, oldest first, without their values."""
+    blocks = _find(database, {"timer": None, **origin._asdict()})
+    return sorted({run for block in blocks for run in _runs(block)})
+
+
+def load(database: Database, selection: Selection) -> dict[Origin, Timings]:
+    """Read the selected part of the history, each origin by itself, its runs oldest first."""
+    series = _find(database, {"timer": _named(database, selection), **_query(selection)})
+    wanted = list({each["block"] for each in series})
+    blocks: dict[Origin, dict[str, list[Run]]] = {}
+    for start in range(0, len(wanted), 100_000):
+        for block in _find(database, {"_id": {"$in": wanted[start : start + 100_000]}}):
+            blocks.setdefault(_origin(block), {})[block["_id"]] = _runs(block)
+    found, indices = {}, {}
+    for origin, own in sorted(blocks.items()):
+        # A run that was recorded twice, in different company, is one run here.
+        runs = sorted(filter(selection.admits, {r: 0 for runs in own.values() for r in runs}))
+        places = {run: index for index, run in enumerate(runs)}
+        indices |= {key: [places.get(run, -1) for run in runs] for key, runs in own.items()}
+        found[origin] = Timings(runs)
+    for each in series:
+        if each["block"] in indices:  # else its import was cut short, and will be completed
+            timings, timer = found[_origin(each)], each["timer"]
+            values = timings.values.setdefault(timer, {})
+            places_of = map(indices[each["block"]].__getitem__, each["at"])
+            values.update(zip(places_of, each["values"], strict=True))
+            values.pop(-1, None)
+            timings.units[timer] = each["unit"]
+    for timings in found.values():
+        timings.values = {timer: values for timer, values in timings.values.items() if values}
+    return {origin: timings for origin, timings in found.items() if timings.values}
