@@ -1,4 +1,4 @@
-"""CSV as people and spreadsheets save it: any separator, title lines, empty rows, decimal commas."""
+"""CSV as people save it: any separator, title lines, empty rows, decimal commas."""
 
 import csv
 import io
