@@ -1,0 +1,70 @@
+"""Running a user's Python file, with the modules beside it, as they are or as they were frozen."""
+
+import sys
+import traceback
+from collections.abc import Mapping
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import CodeType, ModuleType
+
+from .errors import ProbworksError
+
+_NAME = "probworks_user_file"
+
+
+class _Loader(SourceFileLoader):
+    """Takes the code from `source`, while `__file__` stays the original, beside its data."""
+
+    def __init__(self, name: str, original: str, source: str) -> None:
+        super().__init__(name, original)
+        self.source = source
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(Path(self.source).read_bytes(), self.source, "exec", dont_inherit=True)
+
+
+def _homes(folder: Path, name: str) -> tuple[str, str]:
+    base = folder.joinpath(*name.split("."))
+    return f"{base}.py", str(base / "__init__.py")
+
+
+class _FrozenFinder:
+    def __init__(self, folder: Path, frozen: Mapping[str, str]) -> None:
+        self.folder, self.frozen = folder, frozen
+
+    def spec(self, name: str, original: str) -> ModuleSpec | None:
+        loader = _Loader(name, original, self.frozen.get(original, original))
+        return spec_from_file_location(name, original, loader=loader)
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        homes = (home for home in _homes(self.folder, name) if home in self.frozen)
+        return next((self.spec(name, home) for home in homes), None)
+
+
+def neighbours(path: Path) -> list[str]:
+    """List an imported file and the modules that were imported from beside it."""
+    folder = path.absolute().parent
+    files = ((name, getattr(module, "__file__", "")) for name, module in list(sys.modules.items()))
+    return [str(path.absolute()), *(file for name, file in files if file in _homes(folder, name))]
+
+
+def import_file(path: Path, frozen: Mapping[str, str] | None = None) -> ModuleType:
+    """Run a file as a module. `frozen` maps files to the copies that stand in for them."""
+    finder = _FrozenFinder(path.absolute().parent, frozen or {})
+    if not frozen and not path.is_file():
+        raise ProbworksError(f"There is no file {path}.")
+    spec = finder.spec(_NAME, str(path.absolute()))
+    assert spec and spec.loader
+    sys.path.insert(0, str(finder.folder))
+    if frozen:
+        sys.meta_path.insert(0, finder)
+    module = sys.modules[_NAME] = module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [f for f in frames if f.filename != __file__ and "<frozen" not in f.filename]
+        report = [*traceback.format_list(own), *traceback.format_exception_only(error)]
+        raise ProbworksError(f"Cannot load {path}:\n{''.join(report).rstrip()}") from None
+    return module
