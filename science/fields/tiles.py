@@ -1,0 +1,73 @@
+"""Reading chunks straight from a file. The libraries' read paths cost more than the arithmetic."""
+
+import mmap
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .variable import Array, Box, extents
+
+_WORTH_MAPPING = 1 << 17
+
+
+def c_strides(shape: Sequence[int], itemsize: int) -> list[int]:
+    return [itemsize * prod(shape[n + 1 :]) for n in range(len(shape))]
+
+
+@dataclass(frozen=True)
+class Storage:
+    """An open file. Each read maps its own window, so memory never grows with the file."""
+
+    descriptor: int
+
+    def window(self, start: int, length: int, *, dense: bool = True) -> bytes | memoryview:
+        # Touching a mapped page beyond the end would kill the process.
+        if start + length > (size := os.fstat(self.descriptor).st_size):
+            raise ValueError(f"it has {size:,} bytes, but holds data up to byte {start + length:,}")
+        if length < _WORTH_MAPPING:
+            return os.pread(self.descriptor, length, start)
+        lead = start % mmap.ALLOCATIONGRANULARITY
+        flags = mmap.MAP_SHARED | (mmap.MAP_POPULATE if dense else 0)
+        pages = mmap.mmap(
+            self.descriptor, lead + length, flags, mmap.PROT_READ, offset=start - lead
+        )
+        return memoryview(pages)[lead:]
+
+    def view(self, start: int, dtype: np.dtype[Any], strides: Sequence[int], box: Box) -> Array:
+        """Give a box of the array that begins at byte `start`."""
+        shape = extents(box)
+        start += sum(part.start * stride for part, stride in zip(box, strides, strict=True))
+        span = dtype.itemsize + sum((n - 1) * s for n, s in zip(shape, strides, strict=True))
+        window = self.window(start, span, dense=span <= 2 * prod(shape) * dtype.itemsize)
+        return np.ndarray(shape, dtype, window, strides=strides)
+
+
+def assemble(
+    chunk: Callable[[tuple[int, ...], Box], Array],
+    chunks: Sequence[int],
+    dtype: np.dtype[Any],
+    box: Box,
+) -> Array:
+    """Put a box together from `chunk(origin, part)`, which gives a part of one chunk."""
+    overlaps = [
+        [
+            (origin, max(part.start, origin), min(part.stop, origin + size))
+            for origin in range(part.start // size * size, part.stop, size)
+        ]
+        for part, size in zip(box, chunks, strict=True)
+    ]
+    single = all(len(axis) == 1 for axis in overlaps)
+    values = np.empty(0 if single else extents(box), dtype)
+    for overlap in product(*overlaps):
+        within = tuple(slice(start - origin, stop - origin) for origin, start, stop in overlap)
+        found = chunk(tuple(origin for origin, _, _ in overlap), within)
+        if single:
+            return found
+        place = zip(overlap, box, strict=True)
+        values[tuple(slice(a - part.start, b - part.start) for (_, a, b), part in place)] = found
+    return values
