@@ -5,13 +5,12 @@ document per timer holds its values for them. Ids are hashes of what a document 
 writing again what is there changes nothing.
 """
 
-import fnmatch
 import hashlib
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from itertools import islice
 from typing import Any
 
@@ -20,7 +19,17 @@ from pymongo import IndexModel
 from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError
 
-from ..science.timing.runs import CPU_TIME, PEAK_MEMORY, QUEUE_WAIT, WALL_TIME, Origin, Run, Timings
+from ..science.timing.dates import as_stored, read_dates
+from ..science.timing.runs import (
+    CPU_TIME,
+    PEAK_MEMORY,
+    QUEUE_WAIT,
+    WALL_TIME,
+    Origin,
+    Run,
+    Timings,
+    timers_named,
+)
 from .records import FORMAT, Attempt, Campaign, Database, refuse_newer
 
 HISTORY = "probworks_history"
@@ -62,6 +71,22 @@ class Selection:
             and self.host in (None, run.host)
             and (self.since or datetime.min) <= run.finish_time <= (self.until or datetime.max)
         )
+
+
+def selection_of(
+    *,
+    timer: str | Sequence[str] = (),
+    since: str | date | None = None,
+    until: str | date | None = None,
+    **filters: Any,
+) -> Selection:
+    """Make a selection from what a user gives. An `until` without a time takes in its whole day."""
+    limits = {name: str(day) for name, day in (("since", since), ("until", until)) if day}
+    dates = read_dates({text: name for name, text in limits.items()}, "The date for")
+    filters |= {name: dates[text] for name, text in limits.items()}
+    if until and ":" not in str(until) and filters["until"].time() == time.min:
+        filters["until"] = datetime.combine(filters["until"], time.max)
+    return Selection(timers=[timer] if isinstance(timer, str) else timer, **filters)
 
 
 @dataclass
@@ -127,9 +152,8 @@ def _insert(database: Database, documents: Sequence[Document]) -> None:
 
 def _run_of(attempt: Attempt, source: Mapping[str, Any]) -> Run:
     end = attempt["start"] + timedelta(seconds=attempt.get("wall_seconds") or 0)
-    end = end.astimezone(UTC) if end.tzinfo else end
     return Run(
-        finish_time=end.replace(tzinfo=None, microsecond=end.microsecond // 1000 * 1000),
+        finish_time=as_stored(end),
         revision=attempt.get("revision") or source.get("revision") or "",
         branch=source.get("branch") or "",
         host=attempt.get("host") or "",
@@ -167,7 +191,9 @@ def add_timings(database: Database, found: Mapping[Origin, Timings]) -> Imported
         # A probtest database knows less of a run than its log does.
         places = {_identity(run): index for index, run in enumerate(stored.runs)}
         twins = [places.get(_identity(run), -1) for run in timings.runs]
-        runs = [run if t < 0 else stored.runs[t] for run, t in zip(timings.runs, twins, strict=True)]
+        runs = [
+            run if t < 0 else stored.runs[t] for run, t in zip(timings.runs, twins, strict=True)
+        ]
         fresh = dict(timings.values)
         for timer in stored.values.keys() & fresh.keys():
             old, given = stored.values[timer], fresh[timer]
@@ -197,9 +223,10 @@ def _query(selection: Selection) -> Document:
     return query
 
 
-def timer_names(database: Database, selection: Selection) -> list[str]:
-    """Give the timers of the selected experiments, builds, machines and dates."""
-    return [name for name in _collection(database).distinct("timer", _query(selection)) if name]
+def stored_names(database: Database, selection: Selection, key: str) -> list[str]:
+    """Give the experiments, builds, machines or timers that the selected origins have."""
+    names = _collection(database).distinct(key, _query(selection))
+    return [name for name in names if name is not None]
 
 
 def _named(database: Database, selection: Selection) -> Document:
@@ -211,9 +238,7 @@ def _named(database: Database, selection: Selection) -> Document:
         if _collection(database).find_one({"timer": name, **_query(selection)}, ["_id"]):
             names.append(name)
         else:
-            known = timer_names(database, selection)
-            endings = [timer for timer in known if timer.endswith(f"/{name}")]
-            names += endings or fnmatch.filter(known, name)
+            names += timers_named(name, stored_names(database, selection, "timer"))
     if selection.subtrees:
         names += [re.compile(f"^{re.escape(name)}/") for name in names]
     return {"$in": names}

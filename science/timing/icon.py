@@ -162,7 +162,7 @@ def icon_timers(text: str, table: int | None = None) -> dict[str, float]:
     return merged(each.totals() for each in tables)
 
 
-def start_and_finish(text: str) -> tuple[datetime, datetime] | None:
+def run_dates(text: str, path: Path) -> tuple[datetime, datetime]:
     """Read the first and the last line that are a date and nothing else, as written."""
     from dateutil.parser import parse
 
@@ -182,7 +182,12 @@ def start_and_finish(text: str) -> tuple[datetime, datetime] | None:
 
     begun = first(range(len(lines)))
     ended = begun and first(range(len(lines) - 1, begun[0], -1))
-    return (begun[1], ended[1]) if begun and ended else None
+    if not begun or not ended:
+        raise ProbworksError(
+            f"{path} does not say when the run started and finished: it needs two lines that "
+            "hold only a date, as `date` prints them before and after the model."
+        )
+    return begun[1], ended[1]
 
 
 def stated(text: str, key: str) -> str | None:

@@ -1,7 +1,8 @@
 """Runs and their measurements, as they are imported, stored and read back."""
 
+import fnmatch
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -74,6 +75,13 @@ def ancestors(timer: str) -> list[str]:
     """Give the paths above a timer, the nearest first."""
     parts = timer.split("/")
     return ["/".join(parts[:depth]) for depth in range(len(parts) - 1, 0, -1)]
+
+
+def timers_named(name: str, known: Collection[str]) -> list[str]:
+    """Take `name` as a whole path, else as the end of paths, else as a shell pattern."""
+    if name in known:
+        return [name]
+    return [timer for timer in known if timer.endswith(f"/{name}")] or fnmatch.filter(known, name)
 
 
 def tree_order(timers: Iterable[str]) -> list[str]:
