@@ -81,7 +81,7 @@ def require_member_id(flag: str, template: str, count: int) -> None:
 
 
 @contextmanager
-def _as_usage_error(prefix: str = "") -> Iterator[None]:
+def as_usage_error(prefix: str = "") -> Iterator[None]:
     try:
         yield
     except ProbworksError as error:
@@ -106,7 +106,7 @@ def _exit_codes(ctx: click.Context) -> Iterator[None]:
 def _take_old_flag(alias: configuration.Alias, ctx: click.Context, _: Any, value: Any) -> None:
     """An old flag outranks the configuration, and yields to the current flag."""
     if value is not None and ctx.default_map is not None:
-        with _as_usage_error():
+        with as_usage_error():
             ctx.default_map[alias.current] = alias.translate(value)
 
 
@@ -161,9 +161,9 @@ class ProbtestCommand(click.Command):
             log.warning(f"there is no configuration {path} in {Path.cwd()}, so only flags count.")
             return {}
         log.info(f"reading config file from {path}")
-        with _as_usage_error():
+        with as_usage_error():
             sections = configuration.read_configuration(path)
-        with _as_usage_error(f"{path}: "):
+        with as_usage_error(f"{path}: "):
             settings = ctx.meta[_SETTINGS] = configuration.settings_for(sections, str(self.name))
             return {
                 param.name: _configured(param, settings[param.name])

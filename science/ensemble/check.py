@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..errors import ProbworksError
 from .coverage import Aligned, Variables, align, counted, deviation, place, some
@@ -147,8 +147,11 @@ def _laid_out(tolerances: Tolerances, reference: Stats, variables: Variables) ->
     return usable(np.pad(tolerances.values, (0, 1), constant_values=np.nan)[index])
 
 
-def _stale_reference(reference: Stats, aligned: Aligned, rows: NDArray[np.bool_]) -> Iterator[str]:
+def _stale_reference(
+    reference: Stats, aligned: Aligned, beyond: NDArray[np.bool_]
+) -> Iterator[str]:
     """Recognise, among failing rows, stats that probtest took from undecoded values."""
+    rows = beyond.any(axis=(1, 2))
     extremes = [n for n, name in enumerate(reference.statistics) if name in ("max", "min")]
     old, new = (values[rows][..., extremes] for values in (aligned.reference, aligned.current))
     names = np.array([row[1] for row in reference.rows])[rows]
@@ -193,22 +196,23 @@ def check_stats(
         beyond = numbers & (measure - limits[variables.of_row] > slack[variables.of_row])
         shares = np.where(numbers, np.nan_to_num(measure / allowed), -1)
 
-    def named(where: NDArray[np.bool_]) -> str:
+    def named(where: ArrayLike) -> str:
         return some(variables.names[n][1] for n in np.flatnonzero(where))
 
     def largest_cell(where: NDArray[np.bool_]) -> Cell | None:
         if not where.any():
             return None
-        at = np.unravel_index(np.where(where, shares, -1).argmax(), where.shape)
+        at = tuple(map(int, np.unravel_index(np.where(where, shares, -1).argmax(), where.shape)))
         figures = (aligned.reference, aligned.current, measure, allowed, shares)
-        statistic = reference.statistics[at[2]]
-        return Cell(*reference.rows[at[0]], int(at[1]), statistic, *(float(f[at]) for f in figures))
+        label = *reference.rows[at[0]], at[1], reference.statistics[at[2]]
+        return Cell(*label, *(float(figure[at]) for figure in figures))
 
     gaps = list(aligned.gaps)
     if unlimited.any():
+        step = unlimited.any(axis=(0, 2)).argmax()
         gaps.append(
             f"{tolerances.source or 'the ensemble'} has no finite tolerance for "
-            f"{named(unlimited.any(axis=(1, 2)))}, first at step {unlimited.any(axis=(0, 2)).argmax()}"
+            f"{named(unlimited.any(axis=(1, 2)))}, first at step {step}"
         )
     warnings = [f"not in the reference, so not checked: {extra}" for extra in aligned.untested]
     if empty := named(np.isnan(largest).all(axis=(1, 2))):
@@ -216,7 +220,7 @@ def check_stats(
     if loose := named((limits >= 1).any(axis=(1, 2))):
         warnings.append(f"the tolerance lets an error of 100% pass in {loose}")
     if beyond.any():
-        warnings += _stale_reference(reference, aligned, beyond.any(axis=(1, 2)))
+        warnings += _stale_reference(reference, aligned, beyond)
     levels = numbers.any(axis=(1, 2))
     first_step = np.arange(reference.steps)[:, None] == beyond.any(axis=(0, 2)).argmax()
     return Comparison(

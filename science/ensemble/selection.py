@@ -61,7 +61,8 @@ def select_members(
     offers = min_factor * own
     slack = np.broadcast_to(variable_slack(reference, variables), deviations.shape[1:]).ravel()
 
-    chosen, passing = [], []
+    chosen: list[int] = []
+    passing = []
     failing, still_open = np.arange(len(needs)), ~np.isnan(needs)
     while len(failing) and len(chosen) < most:
         settles = np.zeros(len(needs), dtype=int)
@@ -77,7 +78,8 @@ def select_members(
     tolerance = own[chosen].max(axis=0)
 
     def outside(raises: int) -> NDArray[np.bool_]:
-        return needs[failing] - (min_factor + FACTOR_STEP * raises) * tolerance > slack
+        excess: Floats = needs[failing] - (min_factor + FACTOR_STEP * raises) * tolerance
+        return excess > slack
 
     tries = range(int(min((max_factor - min_factor) // FACTOR_STEP, 2**53)) + 1)
     raises = bisect_left(tries, True, key=lambda raises: not outside(raises).any())

@@ -48,7 +48,7 @@ Tolerances = Table[Variable]
 """Also the layout of a cdo table."""
 
 
-def write_table(path: Path, table: Table[R]) -> None:
+def write_table(path: Path, table: Table[Any]) -> None:
     """Write stats or tolerances, in the order given. Heights are all floats if one is."""
     rows: Sequence[Sequence[Any]] = table.rows
     labels = _LABELS[: len(rows[0])] if rows else _LABELS
