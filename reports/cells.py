@@ -1,6 +1,6 @@
 """How a value reads in a table, in any format."""
 
-from ..suites.record import ScoreRecord
+from ..suites.record import Outcome, ScoreRecord
 
 Cell = str | float | None
 
@@ -11,3 +11,21 @@ def cell_text(value: Cell) -> str:
 
 def score_title(score: ScoreRecord) -> str:
     return " / ".join(filter(None, (score.experiment, score.build, score.check, score.name)))
+
+
+def gravest_first(outcome: Outcome) -> int:
+    """A sorting key that puts what needs attention on top."""
+    return ("fail", "error", "pass", "n/a").index(outcome)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds * 1000:.3g} ms" if 0 < seconds < 0.1 else f"{seconds:.3g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def quantity(value: float, unit: str) -> str:
+    if unit == "B":
+        return f"{value / 1e6:,.0f} MB"
+    return duration(value) if unit == "s" else f"{value:.4g} {unit}".strip()

@@ -4,8 +4,9 @@ import warnings
 from io import BytesIO
 from pathlib import Path
 
-from matplotlib import cycler, rc_context
+from matplotlib import rc_context
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatterMathtext, LogFormatterSciNotation
 
 from ..science.files import replacing

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..suites.record import ScoreRecord, verdict
-from .cells import Cell, cell_text, score_title
+from .cells import Cell, cell_text, gravest_first, score_title
 
 MAX_SCORES = 500
 # GitHub drops the whole summary of a step that writes more than 1 MiB.
@@ -32,7 +32,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
 
 def scores_markdown(title: str, scores: Sequence[ScoreRecord], state: str = "") -> str:
     """Give a heading with the verdict, or with `state`, and the scores with failures first."""
-    ordered = sorted(scores, key=lambda score: list(_MARKS).index(score.outcome))
+    ordered = sorted(scores, key=lambda score: gravest_first(score.outcome))
     rows = [(_MARKS[s.outcome], score_title(s), s.summary[:500]) for s in ordered[:MAX_SCORES]]
     text = f"## {escape(title)}: {state or verdict(score.outcome for score in scores)}\n\n"
     text += table(("Outcome", "Score", "Summary"), rows) if rows else "Nothing was judged.\n"

@@ -31,7 +31,7 @@ def sampled(path: Path) -> str:
 
 def pin(paths: Iterable[Path], digest: Callable[[Path], str] = sha256) -> dict[Path, str]:
     """Give the SHA-256 of every file, on the cores this process was given."""
-    sizes = {path: path.stat().st_size if path.is_file() else 0 for path in paths}
+    sizes = {path: path.stat().st_size if os.access(path, os.F_OK) else 0 for path in paths}
     if len(sizes) < 2 or sum(sizes.values()) < _WORTH_THREADS:
         return {path: digest(path) for path in sizes}
     from concurrent.futures import ThreadPoolExecutor

@@ -25,7 +25,11 @@ _ALLOWED = re.compile(
     r"|OMPI_MCA_(btl|coll|io|mpi|mtl|osc|pml)\w*|HDF5_USE_FILE_LOCKING|ECCODES_DEFINITION_PATH"
     r"|SLURM_(CLUSTER_NAME|JOB_PARTITION|JOB_NUM_NODES|NTASKS|CPUS_PER_TASK|GPUS)"
 )
-_SECRET_NAME = re.compile("TOKEN|SECRET|PASSW|PASS$|KEY|CRED|AUTH|COOKIE|LICEN", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    "TOKEN(?![a-z])|SECRET|PASSW|PASSPHRASE|(API|_)KEY|(^|_)(PASS|PWD|JWT|PAT|AUTH|CREDS?)($|_)"
+    "|CREDENTIAL|COOKIE|LICEN[CS]E|WEBHOOK",
+    re.IGNORECASE,
+)
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 _INSTALLED = re.compile(r"([^-]+)-([^-]+)(?:\.dist|(?:-py[\d.]+)?\.egg)-info")
 
@@ -47,10 +51,21 @@ def machine() -> dict[str, Any]:
     }
 
 
+def without_secrets(value: Any, name: str = "") -> Any:
+    """Hide logins in URLs, and the values of keys that look like `API_TOKEN`, at any depth."""
+    if isinstance(value, dict):
+        return {key: without_secrets(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    return "(hidden)" if _SECRET_NAME.search(name) else _LOGIN_IN_URL.sub("", value)
+
+
 def environment(environ: Mapping[str, str]) -> dict[str, str]:
     """Keep the variables that choose libraries or steer arithmetic, and never a secret."""
     return {
-        name: _LOGIN_IN_URL.sub("", os.fsencode(value).decode(errors="replace"))
+        name: without_secrets(os.fsencode(value).decode(errors="replace"))
         for name, value in sorted(environ.items())
         if _ALLOWED.fullmatch(name) and not _SECRET_NAME.search(name)
     }

@@ -1,0 +1,1 @@
+"""What produced a verdict: its trace, its differences from another, its files, its crate."""

@@ -1,0 +1,1 @@
+"""Gathering a campaign's records into its report. Each module fills one part of the page."""

@@ -1,0 +1,66 @@
+"""The verdict matrix, laid out for one experiment or for many."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from ..suites.record import ScoreRecord, worst
+from .cells import gravest_first
+
+Place = tuple[str, str, str]
+"""Experiment, build and check."""
+
+
+@dataclass(frozen=True)
+class Box:
+    outcome: str
+    label: str
+    summary: str
+    score: int | None = None
+    """The index of the score to open: the first with this outcome."""
+
+
+@dataclass(frozen=True)
+class Matrix:
+    corner: str
+    groups: Sequence[tuple[str, int]]
+    """Builds, and how many columns each spans. Empty where the rows are builds."""
+    columns: Sequence[str]
+    rows: Sequence[tuple[str, Sequence[Box | None]]]
+    roomy: bool
+    """Whether each box has room for its summary."""
+
+
+def _box(indices: Sequence[int], scores: Sequence[ScoreRecord]) -> Box:
+    if not indices:
+        return Box("pending", "pending", "")
+    outcome = worst(scores[index].outcome for index in indices)
+    alike = [index for index in indices if scores[index].outcome == outcome]
+    first = scores[alike[0]]
+    label = outcome if len(indices) == 1 else f"{outcome} {len(alike)}/{len(indices)}"
+    return Box(outcome, label, ": ".join(filter(None, (first.name, first.summary))), alike[0])
+
+
+def matrix(places: Iterable[Place], scores: Sequence[ScoreRecord]) -> Matrix:
+    """Give a row to each experiment, those that need attention first; if one, to each build."""
+    found: dict[Place, list[int]] = {place: [] for place in places}
+    for index, score in enumerate(scores):
+        found.setdefault((score.experiment, score.build, score.check), []).append(index)
+    boxes = {place: _box(indices, scores) for place, indices in found.items()}
+    experiments, builds, checks = (list(dict.fromkeys(p[i] for p in found)) for i in range(3))
+    if len(experiments) == 1:
+        rows = [(b, [boxes.get((experiments[0], b, check)) for check in checks]) for b in builds]
+        return Matrix("Build", (), checks, rows, roomy=len(checks) <= 3)
+
+    used = {place[1:] for place in found}
+    columns = [(build, check) for build in builds for check in checks if (build, check) in used]
+    urgency = dict.fromkeys(experiments, gravest_first("pass"))
+    for score in scores:
+        urgency[score.experiment] = min(urgency[score.experiment], gravest_first(score.outcome))
+    rows = [
+        (experiment, [boxes.get((experiment, *column)) for column in columns])
+        for experiment in sorted(experiments, key=urgency.__getitem__)
+    ]
+    groups = [(build, len(list(own))) for build, own in groupby(build for build, _ in columns)]
+    roomy = len(columns) <= 3 and len(rows) <= 4
+    return Matrix("Experiment", groups, [check for _, check in columns], rows, roomy)

@@ -1,0 +1,112 @@
+"""When each attempt ran, in at most `MAX_LANES` lanes however many attempts there are."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .cells import duration
+
+MAX_LANES = 60
+WIDTH = 1000
+KINDS = ("queued", "run", "analysis", "cancelled", "failed")
+"""In the order in which they are painted: a failure is never hidden."""
+
+_NARROWEST = 3
+_MEMBER = re.compile(r"(?<=member-)\d+")
+
+
+class Span(NamedTuple):
+    experiment: str
+    step: str
+    """Without the experiment."""
+    build: str
+    kind: str
+    start: float
+    seconds: float
+    note: str = ""
+
+
+class Bar(NamedTuple):
+    kind: str
+    left: int
+    right: int
+    note: str
+
+
+@dataclass(frozen=True)
+class Lane:
+    label: str
+    attempts: int
+    bars: Sequence[Bar]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    lanes: Sequence[Lane]
+    ticks: Sequence[tuple[float, str]]
+    """Per cent of the width, and the time since the start."""
+    kinds: Sequence[str]
+
+
+def _labels(spans: Sequence[Span]) -> list[str]:
+    """Name each span's lane, as finely as leaves the chart readable."""
+    one = len({span.experiment for span in spans}) == 1
+    ways: list[tuple[int, Callable[[Span], str]]] = [
+        (24, lambda s: s.step if one else f"{s.experiment}/{s.step}"),
+        (MAX_LANES, lambda s: _MEMBER.sub("*", s.step if one else f"{s.experiment}/{s.step}")),
+        (MAX_LANES, lambda s: s.build or "analysis" if one else s.experiment),
+        (MAX_LANES, lambda s: s.build or "analysis"),
+    ]
+    for most, way in ways:
+        if len(set(labels := list(map(way, spans)))) <= most:
+            return labels
+    return ["all"] * len(spans)
+
+
+def _merged(bars: Iterable[Bar]) -> list[Bar]:
+    """Join overlapping bars of one kind, so that the width bounds their number."""
+    kept: list[Bar] = []
+    for bar in sorted(bars, key=lambda bar: (KINDS.index(bar.kind), bar.left)):
+        if kept and kept[-1].kind == bar.kind and bar.left < kept[-1].right:
+            kept[-1] = Bar(bar.kind, kept[-1].left, max(bar.right, kept[-1].right), "")
+        else:
+            kept.append(bar)
+    return kept
+
+
+def _ticks(total: float) -> list[tuple[float, str]]:
+    unit, name = next(
+        pair
+        for pair in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+        if pair[0] < total / 4 or pair[0] == 1
+    )
+    power = 10.0 ** math.floor(math.log10(total / unit / 8))
+    step = next(power * n for n in (1, 2, 5, 10) if total / unit / (power * n) <= 8.001)
+    count = math.ceil(0.97 * total / unit / step)
+    return [(100 * i * step * unit / total, f"{i * step:g} {name}") for i in range(count)]
+
+
+def timeline(spans: Sequence[Span]) -> Timeline:
+    spans = sorted(spans, key=lambda span: span.start)
+    begin = spans[0].start
+    total = max(max(span.start + span.seconds for span in spans) - begin, 0.001)
+    labels = _labels(spans)
+    counts = Counter(label for label, s in zip(labels, spans, strict=True) if s.kind != "queued")
+    bars: dict[str, dict[tuple[str, int, int], Span]] = {}
+    for label, span in zip(labels, spans, strict=True):
+        left = min(int((span.start - begin) / total * WIDTH), WIDTH - _NARROWEST)
+        right = max(int((span.start + span.seconds - begin) / total * WIDTH), left + _NARROWEST)
+        bars.setdefault(label, {})[span.kind, left, right] = span
+
+    def bar(place: tuple[str, int, int], span: Span) -> Bar:
+        return Bar(*place, f"{span.step}: {span.note or span.kind}, {duration(span.seconds)}"[:200])
+
+    lanes = [
+        Lane(label, counts[label], _merged(bar(*pair) for pair in own.items()))
+        for label, own in bars.items()
+    ]
+    kinds = sorted({span.kind for span in spans}, key=KINDS.index)
+    return Timeline(lanes, _ticks(total), kinds)
