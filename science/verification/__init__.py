@@ -1,0 +1,1 @@
+"""Forecast verification. `api` gathers the public names."""
