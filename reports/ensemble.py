@@ -1,0 +1,143 @@
+"""The report's section on an ensemble check."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ..suites.record import ScoreRecord
+from .blocks import Block, Paragraph, Plot, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Details = Mapping[str, Any]
+_RATIO_DECADES = 3
+
+
+def about_the_ensemble(details: Details) -> list[str]:
+    return [
+        f"The calibrated limits rest on {details['members']:,} members, for a false-alarm rate of "
+        f"{100 * details['false_alarm_rate']:.2g} %.",
+        *(f"Note: {finding['message']}." for finding in details["findings"]),
+    ]
+
+
+def visible_errors(details: Details) -> Table:
+    keys = ("whole_field", "any_one_level", "last_step")
+    return Table(
+        "The smallest relative error that this ensemble could have seen",
+        ("Variable", "In the whole field", "On any one level", "At the last step"),
+        [
+            (entry["variable"], *(f"{entry[key]:.0e}" if entry[key] else "-" for key in keys))
+            for entry in details["visible"]
+        ],
+    )
+
+
+def _draw_ratios(curves: Details, figure: "Figure") -> None:
+    import numpy as np
+    from matplotlib.colors import LogNorm
+    from matplotlib.ticker import MaxNLocator
+
+    names, reach = curves["variables"], 10.0**_RATIO_DECADES
+    axes = figure.subplots()
+    image = axes.pcolormesh(
+        curves["steps"],
+        range(len(names)),
+        np.clip(np.array(curves["ratios"], dtype=float), 1 / reach, reach),
+        shading="nearest",
+        cmap="RdBu_r",
+        norm=LogNorm(1 / reach, reach),
+    )
+    axes.set_yticks(range(len(names)), [name[:30] for name in names])
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set_xlabel("output step")
+    axes.invert_yaxis()
+    figure.colorbar(image, label="ratio to the limit", extend="both")
+
+
+def _draw_growth(curves: Details, figure: "Figure") -> None:
+    import numpy as np
+    from matplotlib.ticker import MaxNLocator
+
+    steps, runs = curves["steps"], np.array(curves["departure"], dtype=float)
+    least, most = np.array(curves["envelope"], dtype=float)
+    every = np.array([runs, least, most])
+    bottom = every[every > 0].min(initial=1e-15) / 3
+    panels = figure.subplots(1, len(runs), sharey=True, squeeze=False)[0]
+    for n, axes in enumerate(panels):
+        low, high, run = np.maximum(every[[1, 2, 0], n], bottom)
+        axes.fill_between(steps, low, high, color="C5", alpha=0.6, label="members")
+        axes.plot(steps, run, ".-", color="C1", label="this build")
+        axes.set(yscale="log", title=curves["variables"][n][:30], xlabel="output step")
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
+    panels[0].set_ylabel("relative difference")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
+
+
+def _draw_map(grid: Details, figure: "Figure") -> None:
+    import numpy as np
+
+    values = np.array(grid["values"], dtype=float)
+    reach = float(np.fmax.reduce(np.abs(values), axis=None, initial=0)) or 1.0
+    west, east, south, north = grid["extent"]
+    x, y = np.linspace(west, east, values.shape[1]), np.linspace(south, north, values.shape[0])
+    axes = figure.subplots()
+    image = axes.pcolormesh(x, y, values, shading="nearest", cmap="RdBu_r", vmin=-reach, vmax=reach)
+    axes.set(xlabel=grid["labels"][0], ylabel=grid["labels"][1], facecolor="0.75")
+    figure.colorbar(image, label="build minus reference")
+
+
+def _rules(details: Details) -> Table:
+    rules, rows = details["rules"], []
+    for key in sorted(rules, key=lambda key: key != details["rule"]):
+        rule = rules[key]
+        name = f"{key}, factor {rule['factor']:g}" if "factor" in rule else key
+        role = "decides" if key == details["rule"] else "for comparison"
+        rows.append((f"{name} ({role})", rule["outcome"], rule["ratio"], rule["summary"]))
+    return Table("Both rules", ("Rule", "Outcome", "Ratio to the limit", "Why"), rows)
+
+
+def _divergence(details: Details) -> list[Block]:
+    first = details["rules"][details["rule"]]["first"]
+    if not first:
+        return []
+    keys = ("step", "variable", "level", "statistic", "ratio")
+    header = ("Step", "Variable", "Level", "Statistic", "Ratio to the limit", "File")
+    row = [*(first[key] for key in keys), first["file_id"]]
+    blocks: list[Block] = [Table("The first divergence", header, [row])]
+    grid = details.get("map", {})
+    if "values" in grid:
+        where = f"{first['variable']}, level {first['level']}, step {first['step']}"
+        blocks.append(Plot(f"The difference in {where}", partial(_draw_map, grid), (8.0, 3.4)))
+    elif grid:
+        blocks.append(Paragraph(f"There is no map of the difference: {grid['absent']}"))
+    return blocks
+
+
+def ensemble_section(score: ScoreRecord) -> list[Block]:
+    details = score.details
+    if "findings" not in details:
+        return []
+    blocks: list[Block] = []
+    if "rules" in details:
+        curves = details["curves"]
+        blocks += [
+            _rules(details),
+            Plot(
+                "Each variable's distance from the reference, as a ratio to the calibrated limit",
+                partial(_draw_ratios, curves),
+                (8.0, max(2.2, 0.9 + 0.2 * len(curves["variables"]))),
+            ),
+            Plot(
+                "Error growth in the worst variables, beside the ensemble's envelope",
+                partial(_draw_growth, curves),
+                (8.0, 2.6),
+            ),
+            *_divergence(details),
+        ]
+    blocks += [*map(Paragraph, about_the_ensemble(details)), visible_errors(details)]
+    if skipped := details["not_compared"]:
+        rows = [(entry["variable"], entry["file_id"], entry["reason"]) for entry in skipped]
+        blocks.append(Table("Not compared", ("Variable", "File", "Reason"), rows))
+    return blocks

@@ -1,0 +1,1 @@
+"""The bundled model, which `probworks demo` validates."""

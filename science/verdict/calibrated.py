@@ -1,0 +1,184 @@
+"""Limits that a member of the ensemble exceeds at a stated rate.
+
+Each member is scored against the scales of the others. The logarithms of these scores are taken
+as normal, which gives each variable a prediction limit for one new run.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..ensemble.tables import Floats, Variable
+from ..errors import NoVerdictError, ProbworksError
+from ..files import replacing
+from .diagnosis import Census, Diagnosis, diagnose, partly_perturbed
+from .distances import Reference, Run
+from .options import ALPHA, FEWEST_MEMBERS
+from .scales import Scales, Storage, infer_storage, scores
+
+PILOT = 25
+"""Members whose median tells what is usual, and so which members are outliers."""
+OUTLIER = 20.0
+LOWEST_LIMIT = 2.5
+LENIENCY = 3.0
+"""How far a port may exceed the limits when some field was hardly perturbed."""
+CACHE_BYTES = 128 << 20
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    threshold: Floats
+    """`[row, step, distance]`: the largest distance that passes."""
+    envelope: Floats
+    """`[2, variable, step]`: the least and the greatest member's `departure`."""
+    diagnosis: Diagnosis
+    alpha: float
+    leniency: float
+
+    @property
+    def false_alarm_rate(self) -> float:
+        """A run like an outlier that was set aside would fail, so their share adds to `alpha`."""
+        diagnosis = self.diagnosis
+        return self.alpha + diagnosis.outliers / max(diagnosis.members + diagnosis.outliers, 1)
+
+    def record(self) -> dict[str, Any]:
+        """Give what users are told of the ensemble, as plain values."""
+        return {
+            "members": self.diagnosis.members,
+            "false_alarm_rate": self.false_alarm_rate,
+            "findings": self.diagnosis.findings,
+            "visible": self.diagnosis.visible,
+        }
+
+    def save(self, path: Path) -> None:
+        about = {"format": FORMAT, "alpha": self.alpha, "leniency": self.leniency}
+        text = json.dumps(about | {"diagnosis": asdict(self.diagnosis)})
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, threshold=self.threshold, envelope=self.envelope, about=text.encode())
+
+    @staticmethod
+    def load(path: Path) -> "Calibration":
+        with np.load(path) as stored:
+            about = json.loads(stored["about"].item())
+            if about.pop("format") > FORMAT:
+                raise ProbworksError(f"{path} was written by a newer version of probworks.")
+            about["diagnosis"] = Diagnosis(**about["diagnosis"])
+            return Calibration(stored["threshold"], stored["envelope"], **about)
+
+
+def departure(reference: Reference, distances: Floats) -> Floats:
+    """Give `[variable, step]`: the largest distance on any level, relative to the variable."""
+    absolute = reference.largest(distances.max(axis=2) * reference.size[:, None])
+    return absolute / reference.variable_size[:, None]
+
+
+class _Members:
+    """The members' distances: kept while they fit the cache, and read again beyond that."""
+
+    def __init__(self, reference: Reference, readers: Mapping[str, Callable[[], Run]]) -> None:
+        self._reference, self._readers = reference, readers
+        self._kept: dict[str, Floats] = {}
+
+    def signed(self, name: str) -> Floats:
+        if name in self._kept:
+            return self._kept[name]
+        measured = self._reference.measure(self._readers[name]())
+        if measured.gaps:
+            raise NoVerdictError(f"{name} cannot serve as a member: {measured.gaps[0]}.")
+        if len(self._kept) * measured.signed.nbytes < CACHE_BYTES:
+            self._kept[name] = measured.signed
+        return measured.signed
+
+
+def _pilot(members: _Members, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
+    """Sort out copies until enough distinct members are found, and give their distances."""
+    found: dict[bytes, Floats] = {}
+    stride = max(1, len(names) // PILOT)
+    for name in (name for start in range(stride) for name in names[start::stride]):
+        signed = members.signed(name)
+        if signed.any():
+            found.setdefault(_digest(signed), np.abs(signed))
+        if len(found) == PILOT:
+            break
+    return np.array([*found.values()] or [np.zeros(shape)])
+
+
+def _digest(signed: Floats) -> bytes:
+    return hashlib.sha1(signed.tobytes(), usedforsecurity=False).digest()
+
+
+def _limits(left_out: Floats, alpha: float) -> Floats:
+    """Turn scores `[member, variable]` into limits that together err at the rate `alpha`."""
+    from scipy.special import stdtrit
+
+    count, varying = len(left_out), left_out.any(axis=0)
+    logarithms = np.log(np.maximum(left_out, 1))
+    quantile = -stdtrit(count - 1, alpha / varying.sum()) * np.sqrt(1 + 1 / count)
+    reach = logarithms.mean(axis=0) + quantile * logarithms.std(axis=0, ddof=1)
+    limits: Floats = np.exp(np.minimum(reach, 200))
+    return np.maximum(limits, max(LOWEST_LIMIT, float(np.median(limits[varying]))))
+
+
+def calibrate(
+    reference: Reference,
+    readers: Mapping[str, Callable[[], Run]],
+    *,
+    amplitude: float,
+    alpha: float = ALPHA,
+    storage: Mapping[Variable, Storage] | None = None,
+) -> Calibration:
+    """Derive the limits from the members, each given by its name and a function that reads it.
+
+    Time is linear in the members and memory bounded. Copies and outliers are set aside, because
+    either would make the limits wrong. With too few others, only the diagnosis is of use.
+    """
+    members, names = _Members(reference, readers), list(readers)
+    census = Census(reference, members.signed(names[0]).shape, amplitude)
+    pilot = _pilot(members, names, census.sums.shape)
+    # An overstated amplitude would raise every floor, so the members have the last word.
+    seen = float(np.median([departure(reference, member).max() for member in pilot]))
+    storage = infer_storage(reference) if storage is None else storage
+    scales = Scales(reference, min(amplitude, 10 * seen), storage)
+    middle = (len(pilot) - 1) // 2
+    usual = scales.widen(np.partition(pilot, middle, axis=0)[middle])
+    usual_scores = np.median([scores(reference, member, usual) for member in pilot], axis=0)
+    far = OUTLIER * np.maximum(usual_scores, 1)
+    del pilot
+
+    digests: set[bytes] = set()
+    envelope = np.zeros((2, len(reference.variables), reference.steps))
+    for name in names:
+        signed = members.signed(name)
+        distances, digest = np.abs(signed), _digest(signed)
+        excess = scores(reference, distances, usual) / far
+        if not distances.any():
+            census.identical.append(name)
+        elif digest in digests:
+            census.repeated.append(name)
+        elif excess.max() > 1:
+            census.outliers[name] = (int(excess.argmax()), float(excess.max()) * OUTLIER)
+        else:
+            reached = departure(reference, distances)
+            envelope[0] = np.minimum(envelope[0], reached) if census.used else reached
+            envelope[1] = np.maximum(envelope[1], reached)
+            census.add(name, signed)
+        digests.add(digest)
+
+    count = len(census.used)
+    limits = np.full(len(reference.variables), LOWEST_LIMIT)
+    if count >= FEWEST_MEMBERS:
+        left_out = np.empty((count, len(limits)))
+        for n, name in enumerate(census.used):
+            distances = np.abs(members.signed(name))
+            others = np.sqrt(np.maximum(census.squares - distances**2, 0) / (count - 1))
+            left_out[n] = scores(reference, distances, scales.widen(others))
+        limits = _limits(left_out, alpha)
+    leniency = LENIENCY if partly_perturbed(census, scales) else 1.0
+    threshold = scales.widen(census.spread()) * (leniency * limits)[reference.owner, None, None]
+    return Calibration(threshold, envelope, diagnose(census, scales, threshold), alpha, leniency)

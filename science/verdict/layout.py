@@ -1,0 +1,96 @@
+"""What a stats file leaves out: real times, numbers of valid cells and stored types."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..ensemble.coverage import some
+from ..ensemble.tables import Variable
+from ..errors import ProbworksError
+from ..files import write_text
+from .scales import Storage
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The like-named parts of a run's summary."""
+
+    variables: Sequence[Mapping[str, Any]]
+    times: Mapping[str, Mapping[str, Any]]
+    skipped: Sequence[Mapping[str, Any]]
+
+    def write(self, path: Path) -> None:
+        write_text(path, json.dumps({"format": FORMAT, **vars(self)}))
+
+    @staticmethod
+    def read(path: Path) -> "Layout":
+        stored = json.loads(path.read_bytes())
+        if stored.pop("format") > FORMAT:
+            raise ProbworksError(f"{path} was written by a newer version of probworks.")
+        return Layout(**stored)
+
+    def _each(self, key: str) -> dict[Variable, Any]:
+        return {(entry["file_id"], entry["variable"]): entry[key] for entry in self.variables}
+
+    def storage(self) -> dict[Variable, Storage]:
+        scales, storage = self._each("scale"), {}
+        for variable, name in self._each("dtype").items():
+            if (kind := np.dtype(name)).kind == "f":
+                storage[variable] = Storage(float(np.finfo(kind).eps))
+            elif scales[variable] not in (None, 1):
+                storage[variable] = Storage(absolute=abs(scales[variable]))
+        return storage
+
+    def other_times(self, run: "Layout") -> list[str]:
+        """Say where the steps that both runs wrote are not at the same times."""
+        gaps = []
+        for file_id in self.times.keys() & run.times.keys():
+            ours, theirs = self.times[file_id], run.times[file_id]
+            if (step := _first_other_time(ours, theirs)) is not None:
+                found, wanted = (
+                    f"{axis['values'][step]} {axis['units'] or ''}".strip()
+                    for axis in (theirs, ours)
+                )
+                gaps.append(
+                    f"the time axis of {file_id} is shifted: step {step} is at {found}, "
+                    f"but at {wanted} in the reference"
+                )
+        return sorted(gaps)
+
+    def other_cells(self, run: "Layout") -> set[Variable]:
+        """Find the variables that have another number of valid cells at a step both wrote."""
+        theirs = run._each("cells")
+        return {
+            variable
+            for variable, ours in self._each("cells").items()
+            if any(a != b for a, b in zip(ours, theirs.get(variable, ()), strict=False))
+        }
+
+    def gaps(self, run: "Layout", moving: Collection[Variable]) -> list[str]:
+        """Say what forbids a pass. In `moving` variables the members' missing cells vary too."""
+        masked = sorted(name for _, name in self.other_cells(run) - set(moving))
+        cause = f"the number of valid cells of {some(masked)} is not the reference's"
+        return self.other_times(run) + [f"{cause} (NaN, fill values or another grid)"] * bool(
+            masked
+        )
+
+
+def _first_other_time(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> int | None:
+    """Times may differ by rounding: a millionth of the shortest interval."""
+    count = min(len(ours["values"]), len(theirs["values"]))
+    if ours == theirs or not count:
+        return None
+    if ours["units"] != theirs["units"]:
+        return 0
+    wanted, found = np.array(ours["values"][:count]), np.array(theirs["values"][:count])
+    other = wanted != found
+    if wanted.dtype.kind in "iuf" and found.dtype.kind in "iuf":
+        interval = np.abs(np.diff(wanted)).min() if count > 1 else 0
+        other = ~np.isclose(found, wanted, rtol=1e-15, atol=1e-6 * interval, equal_nan=True)
+    return int(other.argmax()) if other.any() else None
