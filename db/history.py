@@ -9,7 +9,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from itertools import islice
 from typing import Any
@@ -181,35 +181,43 @@ def add_attempts(database: Database, campaign: Campaign, attempts: Iterable[Atte
     _insert(database, [each for pair in found.items() for each in _documents(*pair)])
 
 
+def _unknown(timings: Timings, stored: Timings, counts: Imported) -> Timings:
+    """Give the values that are neither stored nor given twice, and count the others."""
+    runs = [*stored.runs, *timings.runs]
+    # Host and branch do not tell runs apart: a probtest database knows less than the log.
+    firsts: dict[tuple[object, ...], int] = {}
+    places = [
+        firsts.setdefault((run.finish_time, run.revision, run.campaign, run.member), index)
+        for index, run in enumerate(runs)
+    ][len(stored.runs) :]
+    if places == list(range(len(runs))):
+        return timings
+    fresh = Timings(runs, {}, timings.units)
+    for timer, values in timings.values.items():
+        old, new = stored.values.get(timer, {}), fresh.values.setdefault(timer, {})
+        for index, value in values.items():
+            kept = old.get(place := places[index], new.get(place))
+            if kept is None:
+                new[place] = value
+            elif kept == value:
+                counts.known += 1
+            else:
+                counts.differing += 1
+    return fresh
+
+
 def add_timings(database: Database, found: Mapping[Origin, Timings]) -> Imported:
     """File imported runs. A timer that a run already has keeps its stored value."""
     counts = Imported()
     for origin, timings in found.items():
         times = [run.finish_time for run in timings.runs]
         overlap = Selection(*origin, since=min(times), until=max(times))
-        stored = load(database, overlap).get(origin, Timings())
-        # A probtest database knows less of a run than its log does.
-        places = {_identity(run): index for index, run in enumerate(stored.runs)}
-        twins = [places.get(_identity(run), -1) for run in timings.runs]
-        runs = [
-            run if t < 0 else stored.runs[t] for run, t in zip(timings.runs, twins, strict=True)
-        ]
-        fresh = dict(timings.values)
-        for timer in stored.values.keys() & fresh.keys():
-            old, given = stored.values[timer], fresh[timer]
-            fresh[timer] = {i: value for i, value in given.items() if twins[i] not in old}
-            same = sum(old.get(twins[i]) == value for i, value in given.items())
-            counts.known += same
-            counts.differing += len(given) - len(fresh[timer]) - same
-        counts.added += sum(map(len, fresh.values()))
-        documents = _documents(origin, replace(timings, runs=runs, values=fresh))
-        while batch := list(islice(documents, 2000)):
+        fresh = _unknown(timings, load(database, overlap).get(origin, Timings()), counts)
+        counts.added += sum(map(len, fresh.values.values()))
+        documents = _documents(origin, fresh)
+        while batch := list(islice(documents, 500)):
             _insert(database, batch)
     return counts
-
-
-def _identity(run: Run) -> tuple[object, ...]:
-    return run.finish_time, run.revision, run.campaign, run.member
 
 
 def _query(selection: Selection) -> Document:
@@ -258,10 +266,12 @@ def _origin(document: Document) -> Origin:
     return Origin(document["experiment"], document["build"], document["machine"])
 
 
-def load_runs(database: Database, origin: Origin) -> list[Run]:
-    """Give the runs of one origin, oldest first, without their values."""
-    blocks = _find(database, {"timer": None, **origin._asdict()})
-    return sorted({run for block in blocks for run in _runs(block)})
+def load_runs(database: Database, experiment: str, build: str) -> dict[Origin, list[Run]]:
+    """Give the runs of a build on each machine, oldest first, without their values."""
+    found: dict[Origin, set[Run]] = {}
+    for block in _find(database, {"timer": None, "experiment": experiment, "build": build}):
+        found.setdefault(_origin(block), set()).update(_runs(block))
+    return {origin: sorted(runs) for origin, runs in sorted(found.items())}
 
 
 def load(database: Database, selection: Selection) -> dict[Origin, Timings]:

@@ -28,7 +28,7 @@ def _columns(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Columns:
 
 
 def select(database: Database, selection: Selection) -> dict[Origin, Timings]:
-    """Load the selection. A name that the history does not know is an error, not an empty answer."""
+    """Load the selection. An unknown name is an error, not an empty answer."""
     found = load(database, selection)
     if not found or len(selection.timers) > 1:
         _require_known(database, selection)

@@ -1,6 +1,7 @@
 """Reading past runs from an ICON log, a probtest database or CSV."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import ProbworksError
@@ -14,7 +15,7 @@ DEFAULT_BUILD = "default"
 _DATABASE_FILE = re.compile(r"(.*?)(?:_[\d:T-]{19})?(?:_meta|_\d+_tree|_\d+_data)\.json")
 
 
-def sources(paths: list[Path]) -> list[Path]:
+def _sources(paths: Sequence[Path]) -> list[Path]:
     """Give the files to read: those in a folder, and one for each probtest database."""
     found = {}
     for path in paths:
@@ -50,10 +51,7 @@ def _from_log(path: Path) -> Timings:
     return timings
 
 
-def read_past_runs(
-    path: Path, given: Origin, *, host: str = "", branch: str = ""
-) -> dict[Origin, Timings]:
-    """Read one of the `sources`. `given`, `host` and `branch` say what the file does not."""
+def _read(path: Path, given: Origin, host: str, branch: str) -> dict[Origin, Timings]:
     if path.suffix != ".json" and _is_table(path):
         found = read_history(path, given, host=host, branch=branch)
     else:
@@ -67,4 +65,17 @@ def read_past_runs(
         found = {given._replace(machine=machine): timings}
     if not all(origin.experiment for origin in found):
         raise ProbworksError(f"{path} does not name its experiment: give --experiment.")
-    return {key._replace(build=key.build or DEFAULT_BUILD): value for key, value in found.items()}
+    return found
+
+
+def read_past_runs(
+    paths: Sequence[Path], given: Origin, *, host: str = "", branch: str = ""
+) -> dict[Origin, Timings]:
+    """Read files and folders. `given`, `host` and `branch` say what a file does not."""
+    found: dict[Origin, Timings] = {}
+    for path in _sources(paths):
+        for origin, timings in _read(path, given, host, branch).items():
+            first = found.setdefault(origin._replace(build=origin.build or DEFAULT_BUILD), timings)
+            if first is not timings:
+                first.extend(timings)
+    return found

@@ -33,6 +33,12 @@ class StoredTable:
     columns: Sequence[str]
     rows: Sequence[Row]
 
+    def seconds(self, name: str, time: str) -> list[float]:
+        """Give the times of every timer of that name in the run that finished at `time`."""
+        column = self.columns[icon.total_column(self.columns)]
+        rows = (row for row in self.rows if (row["level_0"], row["level_1"]) == (name, time))
+        return [row[column] for row in rows if row[column] is not None]
+
     def totals(self) -> dict[str, dict[tuple[str, ...], float]]:
         """Give the seconds by finish time and path. A timer that left the tree is its own root."""
         column = self.columns[icon.total_column(self.columns)]
@@ -57,6 +63,10 @@ class TimingDatabase:
     runs: Sequence[Row]
     """In the order in which they were added."""
     tables: Sequence[StoredTable]
+
+    @property
+    def finish_times(self) -> list[str]:
+        return [run["finish_time"] for run in self.runs]
 
     def table(self, index: int) -> StoredTable:
         if not -len(self.tables) <= index < len(self.tables):
@@ -103,7 +113,7 @@ def appended(base: TimingDatabase, new: TimingDatabase) -> TimingDatabase:
             f"{len(base.tables)}. Start another database for it."
         )
     time = new.runs[0]["finish_time"]
-    if any(run["finish_time"] == time for run in base.runs):
+    if time in base.finish_times:
         raise ProbworksError(f"{base.name} has a run of another revision that ended at {time}.")
     tables = []
     for old, own in zip(base.tables, new.tables, strict=True):
@@ -144,9 +154,7 @@ def _data_text(table: StoredTable) -> str:
 def write_database(name: str, database: TimingDatabase) -> None:
     """Write every file in full before the first takes the place of an old one."""
     meta = {key: [run[key] for run in database.runs] for key in _PER_RUN}
-    flat: Row = (
-        {key: values[0] for key, values in meta.items()} if len(database.runs) == 1 else meta
-    )
+    flat: Row = dict(database.runs[0]) if len(database.runs) == 1 else meta
     entries = flat.pop("entries")
     flat |= {"n_tables": len(database.tables), "entries": entries}
     texts = {meta_path(name): json.dumps(flat, indent=2)}

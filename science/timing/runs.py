@@ -2,9 +2,9 @@
 
 import fnmatch
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ..errors import ProbworksError
@@ -12,6 +12,7 @@ from .icon import MAX_DEPTH, duration
 
 MAX_TIMERS = 100_000
 MAX_NAME = 2_000
+_SITTING = timedelta(hours=1)
 
 WALL_TIME, CPU_TIME, PEAK_MEMORY, QUEUE_WAIT = "wall_time", "cpu_time", "peak_memory", "queue_wait"
 
@@ -56,8 +57,30 @@ class Timings:
             self.values.setdefault(timer, {})[len(self.runs)] = value
         self.runs.append(run)
 
+    def extend(self, other: "Timings") -> None:
+        for timer, values in other.values.items():
+            moved = ((len(self.runs) + index, value) for index, value in values.items())
+            self.values.setdefault(timer, {}).update(moved)
+        self.runs += other.runs
+
     def unit(self, timer: str) -> str:
         return self.units.get(timer, "s")
+
+
+def occasions(runs: Sequence[Run]) -> list[int]:
+    """Give for each of the sorted runs the index of the first one that was made together with it:
+    in the same campaign or, if imported, at the same revision within an hour.
+    """
+    firsts: dict[tuple[str, str], int] = {}
+    found = []
+    for index, run in enumerate(runs):
+        key = run.campaign, run.revision
+        first = firsts.setdefault(key, index)
+        recent = run.revision and run.finish_time - runs[first].finish_time < _SITTING
+        if not run.campaign and not recent:
+            first = firsts[key] = index
+        found.append(first)
+    return found
 
 
 def timer_path(text: str) -> str:
@@ -87,6 +110,17 @@ def timers_named(name: str, known: Collection[str]) -> list[str]:
 def tree_order(timers: Iterable[str]) -> list[str]:
     """Sort paths so that each timer's children follow it."""
     return sorted(timers, key=lambda timer: timer.split("/"))
+
+
+def indented(timers: Sequence[str], indent: str = "  ") -> list[str]:
+    """Write paths that are in tree order as an outline."""
+    above: list[str] = []
+    lines = []
+    for timer in timers:
+        above = [path for path in above if timer.startswith(path)]
+        lines.append(indent * len(above) + timer.removeprefix(above[-1] if above else ""))
+        above.append(f"{timer}/")
+    return lines
 
 
 def seconds_in(text: str, where: str) -> float:

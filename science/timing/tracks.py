@@ -3,15 +3,13 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime
 from functools import cached_property
 from itertools import pairwise
 from statistics import fmean, median
 
-from .runs import Run, Timings
+from .runs import Run, Timings, occasions
 from .steps import Step, find_steps
-
-_SITTING = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -43,24 +41,12 @@ class Track:
         runs, groups = [self.runs[i] for i in chosen], [self.groups[i] for i in chosen]
         return Track(self.timer, self.unit, runs, groups)
 
+    def since(self, start: datetime) -> "Track":
+        """Give the points after `start`, or the last one if there are none."""
+        return self.last(sum(run.finish_time > start for run in self.runs) or 1)
+
     def last(self, count: int) -> "Track":
         return self.taking(range(len(self.runs))[-count:])
-
-
-def occasions(runs: Sequence[Run]) -> list[int]:
-    """Give for each of the sorted runs the index of the first one that was made together with it:
-    in the same campaign or, if imported, at the same revision within an hour.
-    """
-    firsts: dict[tuple[str, str], int] = {}
-    found = []
-    for index, run in enumerate(runs):
-        key = run.campaign, run.revision
-        first = firsts.setdefault(key, index)
-        recent = run.revision and run.finish_time - runs[first].finish_time < _SITTING
-        if not run.campaign and not recent:
-            first = firsts[key] = index
-        found.append(first)
-    return found
 
 
 def tracks(timings: Timings) -> dict[str, Track]:
