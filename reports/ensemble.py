@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Details = Mapping[str, Any]
-_RATIO_DECADES = 3
 
 
 def about_the_ensemble(details: Details) -> list[str]:
@@ -39,7 +38,7 @@ def _draw_ratios(curves: Details, figure: "Figure") -> None:
     from matplotlib.colors import LogNorm
     from matplotlib.ticker import MaxNLocator
 
-    names, reach = curves["variables"], 10.0**_RATIO_DECADES
+    names, reach = curves["variables"], 1e3
     axes = figure.subplots()
     image = axes.pcolormesh(
         curves["steps"],
@@ -53,7 +52,7 @@ def _draw_ratios(curves: Details, figure: "Figure") -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set_xlabel("output step")
     axes.invert_yaxis()
-    figure.colorbar(image, label="ratio to the limit", extend="both")
+    figure.colorbar(image, label="ratio to the limit", extend="both", ticks=np.logspace(-3, 3, 7))
 
 
 def _draw_growth(curves: Details, figure: "Figure") -> None:

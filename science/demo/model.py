@@ -35,7 +35,7 @@ class Parameters:
     stirring: float = 2e-5
     gust_rate: float = 4.5e-5
     viscosity: float = 6e4
-    drag: float = 4.3e-6
+    drag: float = 4.2e-6
     cooling: float = 2e-5
     """Restores the layers to their mean depth."""
     evaporation: float = 1.1e-5

@@ -25,7 +25,7 @@ _ABOUT = {
 def write_fields(path: Path, fields: Mapping[str, Field], seconds: Sequence[float]) -> None:
     """Write fields shaped `[time, lat, lon]` or `[time, level, lat, lon]`, in their own type."""
     axes = {
-        "time": (np.array(seconds), "seconds since 2000-01-01 00:00:00"),
+        "time": (np.array(seconds, float), "seconds since 2000-01-01 00:00:00"),
         "level": (np.array([1, 2], np.int32), "1"),
         "lat": (33.5 + np.arange(ROWS), "degrees_north"),
         "lon": (1.4 * np.arange(COLUMNS), "degrees_east"),

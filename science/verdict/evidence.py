@@ -48,10 +48,7 @@ def difference_map(difference: Floats, lat: Floats | None, lon: Floats | None) -
     """Bin one level's differences. A pixel keeps its largest, so one wrong cell stays in sight."""
     if lat is not None and lon is not None and np.isfinite(lat).all() and np.isfinite(lon).all():
         labels = ["longitude", "latitude"]
-        if difference.ndim == 2 and lat.ndim == 1:
-            across = difference.shape != (lat.size, lon.size)
-            lat, lon = (lat[None, :], lon[:, None]) if across else (lat[:, None], lon[None, :])
-        y, x = (np.broadcast_to(each, difference.shape).ravel() for each in (lat, lon))
+        y, x = lat.ravel(), lon.ravel()
         most = PIXELS if difference.ndim == 2 else min(PIXELS, int(np.sqrt(y.size / 3)) + 1)
     else:
         width = difference.shape[-1] if difference.ndim > 1 else int(np.sqrt(difference.size)) + 1

@@ -167,7 +167,11 @@ def score_build(job: Job) -> Result:
         details["map"] = _map(job, reference, chosen["first"])
     parts = [chosen["summary"]]
     if chosen["outcome"] == "pass":
-        left_out = [entry["variable"] for entry in layout.skipped]
+        left_out = [
+            entry["variable"] or entry["file_id"]
+            for entry in layout.skipped
+            if entry["reason"] != "a coordinate"
+        ]
         parts += [f"not compared: {some(left_out)}"] * bool(left_out)
         parts += probtest.warnings * (params["rule"] == "probtest")
     complete = not calibrated.gaps and chosen["outcome"] != "error"
