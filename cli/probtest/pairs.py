@@ -9,7 +9,6 @@ import click
 
 from .command import AMOUNT, STRINGS
 
-
 _Command = Callable[..., None]
 
 

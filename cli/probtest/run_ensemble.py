@@ -35,8 +35,7 @@ class _Run:
     patterns: Sequence[str]
 
     def _stamps(self) -> dict[str, tuple[int, ...]]:
-        found = (output_stamps(self.output, p) for p in self.patterns if self.output)
-        return {name: stamp for stamps in found for name, stamp in stamps.items()}
+        return output_stamps(self.output, self.patterns) if self.output else {}
 
     def fault(self) -> str | None:
         """Run the model, and say why it cannot count as finished."""

@@ -6,11 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-import netCDF4
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ProbworksError
+from ..fields.reader import open_fields
+from ..fields.variable import Variable, Variables
 from .tables import Floats
 
 Column = NDArray[Any]
@@ -31,66 +32,47 @@ def differing(a: Column, b: Column) -> NDArray[np.bool_]:
 class Feedback:
     """An open file. Columns are read one at a time, in an order that no parallel run changes."""
 
-    def __init__(self, path: Path, dataset: netCDF4.Dataset) -> None:
-        self.path, self._variables = path, dataset.variables
-        dataset.set_auto_maskandscale(False)
-        dataset.set_auto_chartostring(False)
-        missing = [name for name in ("n_hdr", "n_body") if name not in dataset.ncattrs()]
-        if missing := missing or [name for name in _REQUIRED if name not in self._variables]:
+    def __init__(self, path: Path, variables: Variables) -> None:
+        self.path, self._variables = path, variables
+        if missing := [name for name in _REQUIRED if name not in variables]:
             raise ProbworksError(f"{path} is not a feedback file: it lacks {', '.join(missing)}.")
-        self.reports, self.observations = int(dataset.n_hdr), int(dataset.n_body)
-        # Going by dimension settles a file with one observation to each report.
-        tables: dict[tuple[str, ...], Part] = {
-            self._variables["varno"].dimensions[:1]: "observation",
-            self._variables["l_body"].dimensions[:1]: "report",
+        # Going by dimension first settles a file with one observation to each report.
+        leaders: dict[Part, Variable] = {
+            "observation": variables["varno"],
+            "report": variables["l_body"],
         }
-        sizes: dict[tuple[int, ...], Part] = {
-            (self.observations,): "observation",
-            (self.reports,): "report",
-        }
-        runs = self._variables[MODEL_VALUES].dimensions[:-1]
-        self.parts: dict[str, Part] = {
+        by_name = {leader.dims[:1]: part for part, leader in leaders.items()}
+        by_size = {leader.shape[:1]: part for part, leader in leaders.items()}
+        self.parts = {
             name: part
-            for name, variable in self._variables.items()
+            for name, variable in variables.items()
             if name != MODEL_VALUES
-            and variable.dimensions[:1] != runs
-            and (part := tables.get(variable.dimensions[:1]) or sizes.get(variable.shape[:1]))
+            and variable.dims[:1] != variables[MODEL_VALUES].dims[:-1]
+            and (part := by_name.get(variable.dims[:1]) or by_size.get(variable.shape[:1]))
         }
-        lengths = self._stored("l_body") if "l_body" in self.parts else np.array([-1])
+        lengths = self._stored("l_body")
         if (
             any(self.parts.get(name) != "report" for name in REPORT_KEYS)
             or any(self.parts.get(name) != "observation" for name in ("varno", "level"))
-            or (len(lengths), lengths.sum()) != (self.reports, self.observations)
-            or (lengths < 0).any()
-            or self._variables["varno"].shape[0] < self.observations
-            or self._variables[MODEL_VALUES].shape[-1:] != self._variables["varno"].shape
+            or lengths.dtype.kind not in "iuf"
+            or not (lengths >= 0).all()
+            or not (lengths.sum(),)
+            == variables["varno"].shape
+            == variables[MODEL_VALUES].shape[-1:]
         ):
-            raise ProbworksError(
-                f"{path} is damaged: n_hdr, n_body, l_body and the variables' lengths disagree."
-            )
+            raise ProbworksError(f"{path} is damaged: l_body and the variables' lengths disagree.")
+        self.reports, self.observations = len(lengths), int(lengths.sum())
         self._report_of = np.repeat(np.arange(self.reports), lengths.astype(int))
 
-    def _decoded(self, name: str, index: Any) -> Column:
+    def _stored(self, name: str) -> Column:
+        """Read a variable in file order. It keeps its type unless there is something to decode."""
         variable = self._variables[name]
-        try:
-            values: Column = np.asarray(variable[index])
-        except (RuntimeError, OSError) as error:
-            raise ProbworksError(f"Cannot read {name} in {self.path}: {error}.") from None
+        values = variable.read()
         if values.dtype == "S1" and values.ndim > 1:
             return np.ascontiguousarray(values).view(f"S{values.shape[-1]}")[..., 0]
-        if values.dtype.kind not in "iuf":
-            return values
-        given = variable.__dict__
-        fills = [x for key in ("_FillValue", "missing_value") for x in np.ravel(given.get(key, ()))]
-        if fills and (filled := np.isin(values, fills)).any():
-            values = np.where(filled, np.nan, values)
-        if "scale_factor" in given or "add_offset" in given:
-            values = values * float(given.get("scale_factor", 1)) + given.get("add_offset", 0)
+        if variable.numeric and (variable.coding.packed or np.any(variable.coding.missing(values))):
+            return variable.coding.decode(values)
         return values
-
-    def _stored(self, name: str) -> Column:
-        count = self.reports if self.parts[name] == "report" else self.observations
-        return self._decoded(name, slice(count))
 
     @cached_property
     def _report_order(self) -> NDArray[np.intp]:
@@ -121,15 +103,11 @@ class Feedback:
 
     def model_values(self) -> Floats:
         """Give `veri_data` by sorted observation and model run."""
-        stored = self._decoded(MODEL_VALUES, (..., slice(self.observations)))
+        stored = self._stored(MODEL_VALUES)
         return np.atleast_2d(stored).T[self._observation_order].astype(np.float64, copy=False)
 
 
 @contextmanager
 def open_feedback(path: Path) -> Iterator[Feedback]:
-    try:
-        dataset = netCDF4.Dataset(path.absolute())
-    except OSError as error:
-        raise ProbworksError(f"Cannot read {path}: {error.strerror}.") from None
-    with dataset:
-        yield Feedback(path, dataset)
+    with open_fields(path) as variables:
+        yield Feedback(path, variables)

@@ -4,6 +4,7 @@ import glob
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from ..errors import ProbworksError
@@ -71,10 +72,12 @@ class MemberScripts:
             shutil.copymode(self.source, scratch)
 
 
-def output_stamps(folder: Path, pattern: str) -> dict[str, tuple[int, ...]]:
+def output_stamps(folder: Path, patterns: Sequence[str]) -> dict[str, tuple[int, ...]]:
     """Mark the state of matching files. Two such marks tell what a run wrote, with no clock."""
     stamps: dict[str, tuple[int, ...]] = {}
-    for name in glob.glob(pattern, root_dir=folder):  # noqa: PTH207 - as probtest reads patterns
+    # Unlike Path.glob, this leaves hidden files out.
+    found = (glob.glob(pattern, root_dir=folder, recursive=True) for pattern in patterns)  # noqa: PTH207
+    for name in chain.from_iterable(found):
         path = folder / name
         # A Zarr store is a folder, and changes when any file in it does.
         states = [part.stat() for part in (path, *path.rglob("*")) if part.exists()]
