@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MAX_LINES = 200
 """Of one list on the terminal. `--json` is never cut."""
+_MAIN_PACKAGES = ("python", "probworks", "fireworks", "numpy", "netcdf4", "h5py", "xarray")
 
 campaign_argument = click.argument("campaign", required=False)
 
@@ -95,7 +96,7 @@ def _run_line(run: Mapping[str, Any]) -> str:
 @launchpad_option
 def show(campaign: str | None, as_json: bool) -> None:
     """Trace CAMPAIGN. The word `show` may be left out."""
-    from ..launcher.provenance.facts import facts
+    from ..launcher.provenance.facts import facts, folded
     from ..launcher.provenance.trace import trace
 
     database, found = _open(campaign)
@@ -110,9 +111,12 @@ def show(campaign: str | None, as_json: bool) -> None:
     runs = [_run_line(attempt) for attempt in traced["attempts"] if attempt["kind"] == "run"]
     _print_list("Runs", runs or ["none yet"])
     for topic, group in groupby(facts(database, found).items(), lambda fact: fact[0].topic):
-        lines = [f"{_subject(key.build, key.name)}: {_values(values)}" for key, values in group]
+        lines = [
+            f"{_subject(who, key.name)}: {_values(values)}" for key, who, values in folded(group)
+        ]
         if topic == "package":
-            lines = [click.wrap_text(", ".join(line.replace(":", "", 1) for line in lines), 96)]
+            main = [line for line in lines if line.partition(":")[0] in _MAIN_PACKAGES]
+            lines = [*main, f"and {len(lines) - len(main)} more; --json lists all"]
         _print_list(topic.capitalize(), lines)
 
 

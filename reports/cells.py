@@ -19,7 +19,7 @@ def gravest_first(outcome: Outcome) -> int:
 
 
 def duration(seconds: float) -> str:
-    if seconds < 100:
+    if seconds < 999:
         return f"{seconds * 1000:.3g} ms" if 0 < seconds < 0.1 else f"{seconds:.3g} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"

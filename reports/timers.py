@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ..science.timing.runs import ancestors
+from ..science.timing.runs import CPU_TIME, PEAK_MEMORY, WALL_TIME, ancestors
 from .cells import quantity
 
 MAX_TIMERS = 80
 WIDTH, HEIGHT = 300, 90
 """Of the area in which a trend's points lie."""
+
+_FIGURES = (WALL_TIME, CPU_TIME, PEAK_MEMORY)
 
 
 class Reading(NamedTuple):
@@ -27,24 +29,23 @@ class TimerRow(NamedTuple):
     readings: Sequence[Reading | None]
 
 
-def timer_rows(
-    builds: Mapping[str, Mapping[str, float]], reference: str | None, units: Mapping[str, str]
-) -> list[TimerRow]:
-    """Give the longest timers with their parents, as a tree with the longest child first."""
+def timer_rows(builds: Mapping[str, Mapping[str, float]], reference: str | None) -> list[TimerRow]:
+    """Give the run's own figures, then its longest timers as a tree, the longest child first."""
     longest: dict[str, float] = {}
     for values in builds.values():
         for name, value in values.items():
             for path in (name, *ancestors(name)):
                 longest[path] = max(value, longest.get(path, 0.0))
-    shown = sorted(longest, key=lambda name: (-longest[name], name.count("/")))[:MAX_TIMERS]
+    own = sorted(longest.keys() - _FIGURES, key=lambda name: (-longest[name], name))
+    shown = [*(name for name in _FIGURES if name in longest), *own[:MAX_TIMERS]]
     rank = {name: place for place, name in enumerate(shown)}
-    scale = max((longest[name] for name in shown if units.get(name, "s") == "s"), default=0)
+    scale = max((longest[name] for name in shown if name not in _FIGURES[1:]), default=0)
 
     def reading(build: str, name: str) -> Reading | None:
         if (value := builds[build].get(name)) is None:
             return None
-        unit, base = units.get(name, "s"), builds.get(reference or "", {}).get(name)
-        share = 100 * value / scale if scale and unit == "s" else 0.0
+        unit, base = "B" if name == PEAK_MEMORY else "s", builds.get(reference or "", {}).get(name)
+        share = 100 * value / scale if scale and name not in _FIGURES[1:] else 0.0
         return Reading(
             quantity(value, unit), share, value / base if base and build != reference else None
         )

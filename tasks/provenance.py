@@ -16,6 +16,8 @@ from .executables import executables as executables
 from .pins import pin as pin
 from .pins import pin_outputs as pin_outputs
 
+HIDDEN = "(hidden)"
+
 _ALLOWED = re.compile(
     r"PATH|LD_LIBRARY_PATH|LD_PRELOAD|LIBRARY_PATH|PYTHONPATH|PYTHONHASHSEED|VIRTUAL_ENV"
     r"|CONDA_PREFIX|SPACK_ENV|LOADEDMODULES|MODULEPATH|UENV_VIEW|UENV_MOUNT_LIST|PE_ENV"
@@ -31,6 +33,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
+_ASSIGNED = re.compile(r"""\b(\w+)=(?!"?\$)("[^"]*"|'[^']*'|[^\s;&|]+)""")
 _INSTALLED = re.compile(r"([^-]+)-([^-]+)(?:\.dist|(?:-py[\d.]+)?\.egg)-info")
 
 
@@ -51,15 +54,23 @@ def machine() -> dict[str, Any]:
     }
 
 
-def without_secrets(value: Any, name: str = "") -> Any:
-    """Hide logins in URLs, and the values of keys that look like `API_TOKEN`, at any depth."""
+def _hidden(assignment: re.Match[str]) -> str:
+    return f"{assignment[1]}={HIDDEN}" if _SECRET_NAME.search(assignment[1]) else assignment[0]
+
+
+def without_secrets(value: Any, key: str = "") -> Any:
+    """Hide, at any depth of a definition, what should not travel with a report: logins in URLs,
+    the values of variables named like `API_TOKEN`, and the command that sends notifications.
+    """
     if isinstance(value, dict):
-        return {key: without_secrets(item, key) for key, item in value.items()}
+        secret = filter(_SECRET_NAME.search, value) if key == "env" else ()
+        shown = {name: without_secrets(item, name) for name, item in value.items()}
+        return shown | dict.fromkeys(secret, HIDDEN)
     if isinstance(value, list):
         return [without_secrets(item) for item in value]
     if not isinstance(value, str):
         return value
-    return "(hidden)" if _SECRET_NAME.search(name) else _LOGIN_IN_URL.sub("", value)
+    return HIDDEN if key == "on_finish" else _ASSIGNED.sub(_hidden, _LOGIN_IN_URL.sub("", value))
 
 
 def environment(environ: Mapping[str, str]) -> dict[str, str]:

@@ -2,18 +2,20 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...db.records import ATTEMPTS, Campaign, Database, find_attempts
 from ...db.view import load_scores
-from .trace import SETUP, definition
+from .trace import SETUP, definition, setup_of
 
 TOPICS = (
     *("source", "executable", "input", "definition", "baseline"),
     *("machine", "module", "environment", "package", "result", "score"),
 )
+_OF_ATTEMPTS = ("machine", "module", "environment")
+"""Without a build, a fact of these topics is about the analysis steps."""
 
 
 class Key(NamedTuple):
@@ -60,6 +62,7 @@ def _observed(database: Database, campaign: Campaign) -> _Found:
     setups = [found["_id"] for found in database[ATTEMPTS].aggregate(stages)]
     ran = {s["build"] for s in setups if s["kind"] == "run" and s["outcome"] == "completed"}
     for setup in setups:
+        setup.update(setup_of(setup, campaign))
         build = setup["build"] if setup["kind"] == "run" else ""
         if setup["outcome"] != "completed" and (build in ran or not build):
             continue
@@ -110,10 +113,24 @@ def facts(database: Database, campaign: Campaign, *, scores: bool = False) -> Fa
     return {key: sorted(values[key]) for key in ordered}
 
 
+def folded(items: Iterable[tuple[Key, list[str]]]) -> list[tuple[Key, str, list[str]]]:
+    """Give each fact once, with the builds for which it holds."""
+    alike: dict[tuple[str, ...], list[Key]] = {}
+    for key, values in items:
+        alike.setdefault((key.topic, key.name, *values), []).append(key)
+    return [
+        (keys[0], ", ".join(filter(None, map(_holder, keys))), list(fact[2:]))
+        for fact, keys in alike.items()
+    ]
+
+
+def _holder(key: Key) -> str:
+    return key.build or ("analysis" if key.topic in _OF_ATTEMPTS else "")
+
+
 def of_build(whole: Facts, build: str) -> Facts:
     """Keep one build's facts and the campaign's, under keys that any other build shares."""
-    of_analysis = ("machine", "module", "environment")
-    shared = {k: v for k, v in whole.items() if not k.build and k.topic not in of_analysis}
+    shared = {k: v for k, v in whole.items() if not k.build and k.topic not in _OF_ATTEMPTS}
     own = {k: v for k, v in whole.items() if k.build == build}
     return shared | {key._replace(build=""): value for key, value in own.items()}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from ...db.records import ATTEMPTS, FORMAT, Campaign, Database
+from ...db.records import ATTEMPTS, CAMPAIGNS, FORMAT, Campaign, Database
 from ...db.view import current_cells, scores_in
 from ...tasks.provenance import without_secrets
 
@@ -35,6 +35,14 @@ def definition(campaign: Campaign) -> Any:
     return without_secrets(json.loads(campaign["definition"]))
 
 
+def setup_of(attempt: Mapping[str, Any], campaign: Mapping[str, Any]) -> dict[str, Any]:
+    """An attempt that started stores no environment or packages where they are its campaign's."""
+    inherited = ("environment", "packages") if "machine" in attempt else ()
+    return {key: campaign[key] for key in inherited if key in campaign} | {
+        key: attempt[key] for key in SETUP if key in attempt
+    }
+
+
 def _lineage(database: Database, campaign: Campaign) -> Iterator[Any]:
     """Yield the campaign's attempts, then those of other campaigns that they rest on."""
     query: dict[str, Any] = {"campaign": campaign["_id"]}
@@ -54,10 +62,11 @@ def _lineage(database: Database, campaign: Campaign) -> Iterator[Any]:
 
 def trace(database: Database, campaign: Campaign) -> Trace:
     """Gather the record. A score names its attempt, and an attempt those that it `needs`."""
-    setups: dict[str, int] = {}
+    setups: dict[tuple[str, str], int] = {}
     attempts = []
     for stored in _lineage(database, campaign):
-        setup = json.dumps({key: stored.pop(key) for key in SETUP if key in stored})
+        own = {key: stored.pop(key) for key in SETUP if key in stored}
+        setup = (stored["campaign"], json.dumps(own))
         stored |= {"start": utc(stored["start"]), "setup": setups.setdefault(setup, len(setups))}
         if "command" in stored:
             stored["command"] = without_secrets(stored["command"])
@@ -69,6 +78,8 @@ def trace(database: Database, campaign: Campaign) -> Trace:
         for cell in current_cells(database, campaign)
         for score in scores_in(database, [cell])
     ]
+    query = {"_id": {"$in": list({owner for owner, _ in setups})}}
+    owners = {each["_id"]: each for each in database[CAMPAIGNS].find(query, SETUP)}
     document: Mapping[str, Any] = campaign
     return {
         "format": FORMAT,
@@ -81,7 +92,7 @@ def trace(database: Database, campaign: Campaign) -> Trace:
         "inputs": campaign["frozen"],
         "scores": scores,
         "attempts": attempts,
-        "setups": [json.loads(setup) for setup in setups],
+        "setups": [setup_of(json.loads(own), owners.get(owner, {})) for owner, own in setups],
     }
 
 

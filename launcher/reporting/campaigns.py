@@ -79,10 +79,11 @@ def recent_campaigns(database: Database) -> tuple[list[Campaign], int]:
     return cast(list[Campaign], list(found)), database[CAMPAIGNS].count_documents(query)
 
 
-def campaigns_part(database: Database) -> str:
+def campaigns_part(database: Database, first: str) -> str:
+    """Give the trends of each name, starting with `first`, and the list of campaigns."""
     campaigns, count = recent_campaigns(database)
     named: dict[str, list[Campaign]] = {}
-    for campaign in campaigns:
+    for campaign in sorted(campaigns, key=lambda each: each["name"] != first):
         named.setdefault(campaign["name"], []).append(campaign)
     return render(
         "report/campaigns.html.j2",

@@ -15,7 +15,7 @@ from ...reports.sections import fault_text, sections
 from ...suites.record import ScoreRecord
 from ...tasks.checks import check_class
 from ...templates.render import render
-from ..provenance.facts import facts
+from ..provenance.facts import facts, folded
 from .attempts import attempts_part
 from .campaigns import campaigns_part
 from .timers import timers_part
@@ -87,7 +87,7 @@ def _about(campaign: Campaign) -> list[str]:
 def _provenance_part(database: Database, campaign: Campaign) -> str:
     topics = []
     for topic, group in groupby(facts(database, campaign).items(), lambda fact: fact[0].topic):
-        rows = [(key.build, key.name, values) for key, values in group]
+        rows = [(builds, key.name, values) for key, builds, values in folded(group)]
         if topic == "definition":
             rows.insert(0, ("", "SHA-256", [campaign["definition_sha256"]]))
         topics.append(
@@ -126,7 +126,7 @@ def report_html(
             matrix=matrix(places, scores),
             explained={section.index for section in explained},
         ),
-        "Campaigns": lambda: campaigns_part(database) if scope.index else "",
+        "Campaigns": lambda: campaigns_part(database, campaign["name"]) if scope.index else "",
         "Scores": lambda: fill(
             "report/scores.html.j2",
             others=explained[len(findings) :],

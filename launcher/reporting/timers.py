@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...db.history_queries import trends
 from ...db.records import Attempt, Campaign, Database, find_attempts
-from ...reports.cells import duration, quantity
+from ...reports.cells import duration
 from ...reports.sections import fault_text
 from ...reports.timers import Change, Trend, timer_rows
 from ...science.timing.runs import CPU_TIME, PEAK_MEMORY, WALL_TIME, Origin
@@ -30,9 +30,8 @@ def _trend(build: str, track: "Track") -> Trend:
     changes = []
     for step in track.steps:
         run = track.runs[step.index]
-        levels = " to ".join(quantity(level, track.unit) for level in (step.before, step.after))
         where = f"{run.revision[:12] or run.campaign} ({run.finish_time:%Y-%m-%d})"
-        text = f"{step.ratio - 1:+.1%} from {where}: {levels}"
+        text = f"{step.ratio - 1:+.1%} from {where}"
         changes.append(Change(step.index, step.before, step.after, text))
     first, last = (f"{track.runs[end].finish_time:%Y-%m-%d}" for end in (0, -1))
     return Trend(f"{build}: {track.timer}", track.values, (first, last), track.unit, changes)
@@ -67,7 +66,7 @@ def timers_part(
     for name in names[:MAX_EXPERIMENTS]:
         runs = [newest[key] for b in campaign["builds"] if (key := (name, b["name"])) in newest]
         builds = {run["build"]: _values(run) for run in runs}
-        rows = timer_rows(builds, campaign["reference"], {PEAK_MEMORY: "B"})
+        rows = timer_rows(builds, campaign["reference"])
         charts: list[Trend] = []
         fault, partial = "", False
         for run in runs:
@@ -78,11 +77,11 @@ def timers_part(
             except Exception as error:  # the tree is worth showing without it
                 fault = fault_text("The history", error)
         took = [f"{build} {duration(own.get(WALL_TIME, 0))}" for build, own in builds.items()]
-        stepped = ["a timer has a lasting step"] * any(chart.changes for chart in charts)
         experiments.append(
             {
                 "name": name,
-                "brief": " · ".join([*took, *stepped]),
+                "brief": " · ".join(took),
+                "stepped": any(chart.changes for chart in charts),
                 "builds": list(builds),
                 "rows": rows,
                 "left_out": len(set().union(*builds.values())) - len(rows),
@@ -93,7 +92,7 @@ def timers_part(
         )
     return render(
         "report/timers.html.j2",
-        experiments=experiments,
+        experiments=sorted(experiments, key=lambda each: not each["stepped"]),
         reference=campaign["reference"],
         left_out=len(names) - len(experiments),
     )
