@@ -1,7 +1,7 @@
 """Cutting arrays into blocks of bounded size, and working on them in threads."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import product
 from math import prod
 from typing import TYPE_CHECKING, TypeVar
@@ -74,6 +74,12 @@ def boxes(*variables: Variable, cells: int = BLOCK) -> Iterator[Box]:
     return product(*cuts(variables, cells=cells))
 
 
+def c_order_boxes(shape: Sequence[int], cells: int) -> Iterator[Box]:
+    """Cover an array with boxes whose cells follow each other in C order."""
+    extent = (max(1, cells // max(1, prod(shape[n + 1 :]))) for n in range(len(shape)))
+    return product(*(_cut(size, n, size) for size, n in zip(shape, extent, strict=True)))
+
+
 def footprint(variable: Variable, box: Box) -> int:
     """Estimate the bytes that reading a box and working on it take."""
     cells = prod(extents(box))
@@ -83,7 +89,7 @@ def footprint(variable: Variable, box: Box) -> int:
 
 def in_threads(
     function: Callable[[T], R], items: Iterable[T], *, weight: Callable[[T], int] | None = None
-) -> Iterator[R]:
+) -> Generator[R, None, None]:
     """Map in order on the cores this process was given, taking few items ahead.
 
     `weight` gives the bytes an item needs: heavy ones wait for memory, light ones get no thread.

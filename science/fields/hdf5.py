@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from pathlib import Path
-from threading import RLock
 from typing import Any
 
 import deflate
@@ -15,10 +14,7 @@ import numpy as np
 from h5py import h5a, h5d, h5g, h5o, h5s, h5z
 
 from .tiles import Storage, assemble, c_strides
-from .variable import UNWRITTEN, Array, Box, Variable, Variables, extents, reading
-
-NETCDF_LOCK = RLock()
-"""Held around every call to the netCDF library, which is not safe in threads."""
+from .variable import NETCDF_LOCK, UNWRITTEN, Array, Box, Variable, Variables, extents, reading
 
 _SHUFFLE, _DEFLATE = h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE
 _OUR_FILTERS = ([], [_DEFLATE], [_SHUFFLE], [_SHUFFLE, _DEFLATE])

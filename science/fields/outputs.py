@@ -33,7 +33,7 @@ def check_pattern(pattern: str) -> str:
     return pattern
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Output:
     """A pattern with its specification. `OutputSettings` explains the keys.
 

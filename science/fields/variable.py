@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ Box = tuple[slice, ...]
 
 AUTO = "auto"
 """The value of a setting that is to be found from the file."""
+
+NETCDF_LOCK = RLock()
+"""Held around every call to the netCDF library, which is not safe in threads."""
 
 UNWRITTEN = 9.969209968386869e36
 """What NetCDF holds in floats that were never written, unless a _FillValue is given."""
