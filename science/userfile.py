@@ -2,7 +2,8 @@
 
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -42,6 +43,18 @@ class _FrozenFinder:
         return next((self.spec(name, home) for home in homes), None)
 
 
+@contextmanager
+def users_code(what: str, error: type[ProbworksError] = ProbworksError) -> Iterator[None]:
+    """Turn whatever the block raises, `sys.exit` too, into `what` and the user's traceback."""
+    try:
+        yield
+    except (Exception, SystemExit) as raised:
+        frames = traceback.extract_tb(raised.__traceback__)[2:]  # below this frame and the block
+        own = [f for f in frames if f.filename != __file__ and "<frozen" not in f.filename]
+        report = [*traceback.format_list(own), *traceback.format_exception_only(raised)]
+        raise error(f"{what}:\n{''.join(report).rstrip()}") from None
+
+
 def neighbours(path: Path) -> list[str]:
     """List an imported file and the modules that were imported from beside it."""
     folder = path.absolute().parent
@@ -60,11 +73,6 @@ def import_file(path: Path, frozen: Mapping[str, str] | None = None) -> ModuleTy
     if frozen:
         sys.meta_path.insert(0, finder)
     module = sys.modules[_NAME] = module_from_spec(spec)
-    try:
+    with users_code(f"Cannot load {path}"):
         spec.loader.exec_module(module)
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [f for f in frames if f.filename != __file__ and "<frozen" not in f.filename]
-        report = [*traceback.format_list(own), *traceback.format_exception_only(error)]
-        raise ProbworksError(f"Cannot load {path}:\n{''.join(report).rstrip()}") from None
     return module

@@ -63,7 +63,8 @@ def judge_foreign(test: Any, model: Any, *, stop_on_error: bool) -> Score:
     """Judge with a SciUnit test, which accepts only SciUnit's models, and give a score of ours."""
     subject = model
     if not isinstance(model, with_twin(Model)[1]):
-        subject = object.__new__(_as_sciunit(type(model)))
+        ours: type = type(model)
+        subject = object.__new__(_as_sciunit(ours))
         subject.__dict__ = model.__dict__
     score = _adopt(test.judge(subject, stop_on_error=stop_on_error))
     if isinstance(score, scores.NAScore) and not score.score:

@@ -102,7 +102,7 @@ class Score:
         return self.outcome == "pass"
 
     # Scores compare with each other by `norm_score`, and with numbers by their value.
-    __eq__ = _comparison(operator.eq)  # type: ignore[assignment]
+    __eq__ = _comparison(operator.eq)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 

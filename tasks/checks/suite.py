@@ -6,18 +6,15 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-from pydantic import Field, model_validator
 
 from ...reports.blocks import Block, Listing, Paragraph, Table
 from ...science.errors import ProbworksError
-from ...science.settings import RelativePath, Text, unknown_name
 from ...suites import loading
 from ...suites.judging import judge_entry, unused_record
 from ...suites.record import ScoreRecord
-from ..check import Check, Experiment
+from ..check import Experiment
 from ..step import Job, Result, Sample, Step
+from .filecheck import FileCheck
 
 
 def _listing(path: Path) -> dict[str, list[str]]:
@@ -54,21 +51,10 @@ def judge_build(job: Job) -> Result:
     return Result(scores=[score, *map(unused_record, params["unused"])], samples=samples)
 
 
-class SuiteCheck(Check):
+class SuiteCheck(FileCheck):
     """`suite: tests.py`, or the same under `file:` beside the `builds:` that take the tests."""
 
-    file: RelativePath
-    builds: list[Text] | None = Field(None, min_length=1)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_file(cls, given: Any) -> Any:
-        return {"file": given} if isinstance(given, str) else given
-
     def plan(self, experiment: Experiment) -> Sequence[Step]:
-        for build in self.builds or ():
-            if build not in experiment.builds:
-                raise ProbworksError(f"suite: {unknown_name('build', build, experiment.builds)}")
         listing = _listing(self.file)
         shared = {
             "file": str(self.file),
@@ -85,7 +71,7 @@ class SuiteCheck(Check):
                 build=build,
                 isolated=True,
             )
-            for build in self.builds or experiment.builds
+            for build in self.chosen_builds(experiment)
             for n, test in enumerate(listing["tests"])
         ]
 

@@ -1,0 +1,1 @@
+"""Cell-by-cell comparison, and parity with pinned reference runs."""
