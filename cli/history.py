@@ -134,16 +134,20 @@ def import_(
     from ..science.timing.imports import read_past_runs
     from ..science.timing.runs import Origin
 
-    found = read_past_runs(paths, Origin(experiment, build, machine), host=host, branch=branch)
+    given = Origin(experiment, build, machine)
+    found, skipped = read_past_runs(paths, given, host=host, branch=branch)
+    for reason in skipped:
+        click.echo(f"Skipped: {reason}", err=True)
     counts = add_timings(open_database(), found)
     if as_json:
-        print_json(vars(counts) | {"series": [origin._asdict() for origin in found]})
+        print_json(vars(counts) | {"series": [key._asdict() for key in found], "skipped": skipped})
         return
     click.echo(f"Added {counts.added:,} records; {counts.known:,} were already there.")
     if counts.differing:
         click.echo(f"{counts.differing:,} records differ from those stored, which were kept.")
     for origin, timings in found.items():
-        click.echo(f"  {origin}: {len(timings.runs):,} runs, {len(timings.values):,} timers")
+        runs = len({(run.finish_time, run.revision, run.member) for run in timings.runs})
+        click.echo(f"  {origin}: {runs:,} run(s), {len(timings.values):,} timer(s)")
 
 
 @history.command()

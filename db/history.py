@@ -282,7 +282,8 @@ def load(database: Database, selection: Selection) -> dict[Origin, Timings]:
     for start in range(0, len(wanted), 100_000):
         for block in _find(database, {"_id": {"$in": wanted[start : start + 100_000]}}):
             blocks.setdefault(_origin(block), {})[block["_id"]] = _runs(block)
-    found, indices = {}, {}
+    found: dict[Origin, Timings] = {}
+    indices: dict[str, list[int]] = {}
     for origin, own in sorted(blocks.items()):
         # A run that was recorded twice, in different company, is one run here.
         runs = sorted(filter(selection.admits, {r: 0 for runs in own.values() for r in runs}))

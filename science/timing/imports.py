@@ -15,9 +15,13 @@ DEFAULT_BUILD = "default"
 _DATABASE_FILE = re.compile(r"(.*?)(?:_[\d:T-]{19})?(?:_meta|_\d+_tree|_\d+_data)\.json")
 
 
+class _NoTimersError(ProbworksError):
+    """A log without a timer table, as a run that crashed leaves it."""
+
+
 def _sources(paths: Sequence[Path]) -> list[Path]:
     """Give the files to read: those in a folder, and one for each probtest database."""
-    found = {}
+    found: dict[Path, None] = {}
     for path in paths:
         files = [file for file in sorted(path.glob("[!.]*")) if file.is_file()] or [path]
         for file in files:
@@ -41,7 +45,7 @@ def _is_table(path: Path) -> bool:
 def _from_log(path: Path) -> Timings:
     text = icon.read_log(path)
     if not (timers := icon.icon_timers(text)):
-        raise ProbworksError(
+        raise _NoTimersError(
             f"{path} holds neither an ICON timer table nor the CSV header "
             "finish_time,revision,timer,seconds."
         )
@@ -70,12 +74,23 @@ def _read(path: Path, given: Origin, host: str, branch: str) -> dict[Origin, Tim
 
 def read_past_runs(
     paths: Sequence[Path], given: Origin, *, host: str = "", branch: str = ""
-) -> dict[Origin, Timings]:
-    """Read files and folders. `given`, `host` and `branch` say what a file does not."""
+) -> tuple[dict[Origin, Timings], list[str]]:
+    """Read files and folders. `given`, `host` and `branch` say what a file does not.
+
+    Also says which files were passed over because, unlike others, they hold no timers.
+    """
     found: dict[Origin, Timings] = {}
+    skipped = []
     for path in _sources(paths):
-        for origin, timings in _read(path, given, host, branch).items():
+        try:
+            read = _read(path, given, host, branch)
+        except _NoTimersError as error:
+            skipped.append(str(error))
+            continue
+        for origin, timings in read.items():
             first = found.setdefault(origin._replace(build=origin.build or DEFAULT_BUILD), timings)
             if first is not timings:
                 first.extend(timings)
-    return found
+    if not found:
+        raise ProbworksError(skipped[0])
+    return found, skipped

@@ -14,6 +14,8 @@ NEGLIGIBLE = 0.01
 """A timer that nobody named must also lose this share of the largest one."""
 START_UP = 0.1
 """Seconds of wall time that starting a process may vary by."""
+OUTSIDE_TIMERS = 2.0
+"""Seconds of wall time that may be lost where the model's own timers do not see it."""
 
 
 @dataclass(frozen=True)
@@ -62,41 +64,52 @@ class Reading:
         )
 
 
+def _by_weight(sizes: Mapping[str, float]) -> list[str]:
+    return sorted(sizes, key=lambda timer: (timer == WALL_TIME, -sizes[timer], timer))
+
+
 def chosen(measured: Mapping[str, float], names: Sequence[str]) -> list[str]:
-    """Give the timers to judge, largest first: those named, else the model's, else wall time."""
-    timers = [] if names else [timer for timer in measured if timer != WALL_TIME] or list(measured)
+    """Give the timers that are named, or all: the model's own by size, then the wall time."""
     for name in names:
-        if not (found := timers_named(name, measured)):
+        if not timers_named(name, measured):
             known = ", ".join(list(measured)[:10])
             raise ProbworksError(f"performance: the run has no timer {name!r}. It has {known}.")
-        timers += found
-    return sorted(set(timers), key=lambda timer: (-measured[timer], timer))
+    timers = [timer for name in names for timer in timers_named(name, measured)] or measured
+    return _by_weight({timer: measured[timer] for timer in timers})
 
 
 def judge(
     measured: Mapping[str, float],
     expected: Mapping[str, Expectation],
     rule: Rule,
-    *,
-    named: bool,
-) -> list[Reading]:
-    """Give a reading of each measured timer that has an expectation, in the order given."""
-    timers = [timer for timer in measured if timer in expected]
-    slack = 0 if named else NEGLIGIBLE * max((expected[t].level for t in timers), default=0)
-    return [
-        Reading(
-            timer,
-            measured[timer],
-            expected[timer].level,
-            rule.limit(expected[timer], max(slack, START_UP * (timer == WALL_TIME))),
-        )
-        for timer in timers
+    names: Sequence[str],
+) -> tuple[list[Reading], str]:
+    """Give a reading of each chosen timer that has an expectation, and what, if anything, would
+    make it wrong to conclude from them that the run is not slower.
+    """
+    timers = chosen(measured, names)
+    known = [timer for timer in timers if timer in expected]
+    slack = dict.fromkeys(known, 0 if names or not known else NEGLIGIBLE * expected[known[0]].level)
+    slack[WALL_TIME] = START_UP if names or known == [WALL_TIME] else OUTSIDE_TIMERS
+    readings = [
+        Reading(name, measured[name], expected[name].level, rule.limit(expected[name], slack[name]))
+        for name in known
     ]
+    largest = _by_weight({timer: each.level for timer, each in expected.items()})[:1]
+    for timer in timers if names else timers[:1] + largest:
+        if timer not in measured:
+            return readings, f"the run lacks the timer {timer}"
+        if timer not in expected:
+            return readings, f"too little is known of {timer}"
+        if rule.kind == "noise" and (expected[timer].margin or 0) > 1:
+            return readings, f"{timer} scatters too much to show even a doubling"
+    return readings, "" if readings else "the run has no timers"
 
 
 def culprit(readings: Sequence[Reading]) -> Reading:
     """Give the deepest slow timer that holds at least half of the largest loss."""
     slow = [reading for reading in readings if reading.too_slow]
+    slow = [reading for reading in slow if reading.timer != WALL_TIME] or slow
     largest = max(reading.excess for reading in slow)
     major = (reading for reading in slow if reading.excess >= min(largest / 2, largest))
-    return max(major, key=lambda r: (r.timer != WALL_TIME, r.timer.count("/"), r.excess))
+    return max(major, key=lambda r: (r.timer.count("/"), r.excess))

@@ -51,26 +51,19 @@ def _score(
     job: Job, expected: Mapping[str, Expectation], against: str, *, doubtful: bool = False
 ) -> tuple[Outcome, str, list[Reading]]:
     """Judge the runs. With `doubtful`, being far faster than expected means another machine."""
-    params = job.params
+    names = job.params["timers"]
     medians = {timer: median(values) for timer, values in _measured(job.needs["runs"]).items()}
-    timers = {timer: medians[timer] for timer in chosen(medians, params["timers"])}
-    rule = Rule(*params["rule"])
-    readings = judge(timers, expected, rule, named=bool(params["timers"]))
+    readings, obstacle = judge(medians, expected, Rule(*job.params["rule"]), names)
     if slow := sum(reading.too_slow for reading in readings):
         count = f"{slow} of {len(readings)} timers over their limit"
         return "fail", f"{culprit(readings)} against {against}; {count}", readings
-    unjudged = [timer for timer in timers if timer not in expected]
-    for timer in timers if params["timers"] else list(timers)[:1]:
-        if timer in unjudged:
-            return "n/a", f"too little is known of {timer} from {against}", readings
-        if rule.kind == "noise" and (expected[timer].margin or 0) > 1:
-            return "n/a", f"{timer} scatters too much in {against} to show a doubling", readings
-    if not readings:
-        return "n/a", "the run has no timers", readings
+    if obstacle:
+        return "n/a", f"{obstacle}, against {against}", readings
     main = readings[0]
     if doubtful and -main.excess > main.limit - main.level:
         return "n/a", f"{main}: too fast for {against} to be of this machine", readings
-    left = f"; {len(unjudged)} not judged" if unjudged else ""
+    unmatched = 0 if names else len(medians.keys() ^ expected.keys())
+    left = f" ({unmatched} more are new or gone)" if unmatched else ""
     count = f"{len(readings)} timer{'s' * (len(readings) != 1)} within limits against {against}"
     return "pass", f"{count}{left}: {main}", readings
 

@@ -55,11 +55,11 @@ def _past(
         history.load(experiment.database, selection).get(origin, Timings()),
         set(runs),
     )
-    usable = []
+    usable, lately = [], runs[firsts[-check.min_history]]
     for track in tracks(timings).values():
         own = track.taking(i for i, run in enumerate(track.runs) if run in counted)
         timed = own.unit == "s" and own.timer not in (CPU_TIME, QUEUE_WAIT)
-        if timed and len(own.runs) >= check.min_history:
+        if timed and len(own.runs) >= check.min_history and own.runs[-1] >= lately:
             usable.append(own)
     for rank, track in enumerate(sorted(usable, key=lambda track: -track.values[-1])):
         entry: dict[str, Any] = {
