@@ -13,6 +13,7 @@ KINDS = {
     "suite": "suite:SuiteCheck",
     "skill": "skill:SkillCheck",
     "evaluate": "evaluate:EvaluateCheck",
+    "probtest": "probtest:ProbtestCheck",
 }
 
 
