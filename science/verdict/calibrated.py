@@ -180,5 +180,7 @@ def calibrate(
             left_out[n] = scores(reference, distances, scales.widen(others))
         limits = _limits(left_out, alpha)
     leniency = LENIENCY if partly_perturbed(census, scales) else 1.0
-    threshold = scales.widen(census.spread()) * (leniency * limits)[reference.owner, None, None]
+    limits = limits[reference.owner, None, None]
+    # The floor is known, not estimated, so it takes no more than the lowest limit.
+    threshold = leniency * limits * scales.widen(census.spread(), LOWEST_LIMIT / limits)
     return Calibration(threshold, envelope, diagnose(census, scales, threshold), alpha, leniency)

@@ -75,7 +75,7 @@ class Census:
 
 def _weak(census: Census, scales: Scales) -> NDArray[np.bool_]:
     peak, reference = census.peak(), census.reference
-    alive = ((peak > 0) | (changing(reference) > 0)) & ~reference.all_zero
+    alive = ((peak > 0) | changing(reference)) & ~reference.all_zero
     # Below the resolution of the output, no spread says nothing about the model.
     return alive & (peak < WEAK * scales.amplitude) & (scales.resolution < scales.amplitude)
 
@@ -94,8 +94,7 @@ def _saturated(census: Census, scales: Scales, threshold: Floats) -> NDArray[np.
     grown = limit > 300 * scales.floor[..., PROJECTIONS]
     wide = (limit > SATURATED) | (grown & (extent > 0) & (limit > SATURATED * extent))
     filled = reference.values.any(axis=2)
-    some_sharp = reference.largest((filled & ~wide).astype(float)) > 0
-    return ~some_sharp & (reference.largest((filled & wide).astype(float)) > 0)
+    return reference.anywhere(filled & wide) & ~reference.anywhere(filled & ~wide)
 
 
 def _off_centre(census: Census, scales: Scales) -> NDArray[np.bool_]:
@@ -125,8 +124,9 @@ def _visible(reference: Reference, threshold: Floats) -> list[dict[str, Any]]:
 
 def _obstacle(census: Census, scales: Scales, saturated: NDArray[np.bool_]) -> str:
     reference, reached = census.reference, census.peak() > 0
-    if not reference.present.any():
-        return "the reference holds no number"
+    if not reference.present[:, -1].any():
+        written = np.flatnonzero(reference.present.any(axis=0)).max(initial=-1) + 1
+        return f"the reference holds no number from step {written} on. Did it blow up?"
     extremes = np.sort(np.abs(reference.values[..., MAX:]), axis=2)
     fill = (extremes[..., 1] > FILL) & (extremes[..., 0] < 1e-6 * extremes[..., 1])
     fill = fill[:, 0] & (np.ptp(extremes[..., 1], axis=1) == 0)
@@ -150,8 +150,8 @@ def _obstacle(census: Census, scales: Scales, saturated: NDArray[np.bool_]) -> s
             "the members agree with each other but not with the reference, which is itself an "
             "outlier. Run both with the same build and input"
         )
-    testing = ~saturated & (reference.largest(reference.values.any(axis=2).astype(float)) > 0)
-    if saturated[reached].any():
+    testing = ~saturated & reference.anywhere(reference.values.any(axis=2))
+    if reference.steps > 1 and saturated[reached].any():
         testing[:, 0] = False  # it may hold no more than the initial state
     if not testing[reached].any():
         return (
@@ -181,9 +181,14 @@ def diagnose(census: Census, scales: Scales, threshold: Floats) -> Diagnosis:
         for name, (variable, times) in census.outliers.items()
     ]
     note("outlier", list(census.outliers), "outlier members, set aside", outliers)
-    filled = reference.largest(reference.present.any(axis=1).astype(float)) > 0
-    note("empty", named(~filled), "no number in the reference")
-    zero = reference.all_zero & filled & (peak == 0)
+    written = reference.anywhere(reference.present).sum(axis=1)
+    file_ids = np.unique([file_id for file_id, _ in reference.variables], return_inverse=True)[1]
+    longest = np.zeros(len(written), dtype=int)
+    np.maximum.at(longest, file_ids, written)
+    note("empty", named(written == 0), "no number in the reference")
+    brief = (written > 0) & (written < longest[file_ids])
+    note("brief", named(brief), "static, or without a number at some steps of the reference")
+    zero = reference.all_zero & (written > 0) & (peak == 0)
     note("zero", named(zero), "zero throughout, so any other value fails")
     unreached = named((peak == 0) & ~reference.all_zero)
     note("unreached", unreached, "never reached by the perturbation, so held to rounding")

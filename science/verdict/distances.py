@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..ensemble.coverage import Variables, align
 from ..ensemble.tables import STATISTICS, Floats, Stats, Table
@@ -71,6 +72,10 @@ class Reference:
         shape = (len(self.rows), self.steps, len(projections.statistics))
         layout = Table(self.rows, projections.statistics, np.zeros(shape))
         return replace(layout, values=align(layout, projections).current)
+
+    def anywhere(self, by_row: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Tell for each variable whether any of its levels, along the first axis, is true."""
+        return self.largest(by_row.astype(float)) > 0
 
     def name(self, variable: int) -> str:
         """Name a variable, with its file ID if another one shares the name."""

@@ -12,7 +12,7 @@ from .calibrated import Calibration, departure
 from .distances import DISTANCES, Reference, Run
 from .scales import sustained
 
-BLIND = ("empty", "saturated")
+BLIND = ("empty", "brief", "saturated")
 """The findings that make a pass cover less than it seems to."""
 
 

@@ -9,10 +9,9 @@ FEWEST_MEMBERS = 5
 ADVISED_MEMBERS = 20
 
 
-def require_enough_members(count: int, where: str) -> None:
+def require_enough_members(count: int, where: str, remedy: str) -> None:
     if count < FEWEST_MEMBERS:
         raise ProbworksError(
             f"The calibrated rule needs at least {FEWEST_MEMBERS} members, and "
-            f"{ADVISED_MEMBERS} are advised, but {where} gives {count}. Add members, or use "
-            "probtest's rule."
+            f"{ADVISED_MEMBERS} are advised, but {where} gives {count}. {remedy}."
         )

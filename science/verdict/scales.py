@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..ensemble.tables import Floats, Variable
 from .distances import HUGE, MAX, MEAN, MIN, Reference
@@ -30,10 +31,11 @@ class Storage:
     absolute: float = 0.0
 
 
-def changing(reference: Reference) -> Floats:
-    """Give 1 for each variable that changes from step to step, else 0."""
-    moved = (np.diff(reference.values, axis=1) != 0).any(axis=2) & reference.present[:, 1:]
-    return reference.largest(moved.any(axis=1).astype(float))
+def changing(reference: Reference) -> NDArray[np.bool_]:
+    """Tell for each variable whether it changes from step to step."""
+    both = reference.present[:, 1:] & reference.present[:, :-1]
+    moved = (np.diff(reference.values, axis=1) != 0).any(axis=2) & both
+    return reference.anywhere(moved.any(axis=1))
 
 
 def infer_storage(reference: Reference) -> dict[Variable, Storage]:
@@ -44,9 +46,9 @@ def infer_storage(reference: Reference) -> dict[Variable, Storage]:
     extremes = reference.values[..., MAX:]
     with np.errstate(over="ignore"):
         single = extremes.astype(np.float32)
-    misfit = reference.largest((single != extremes).any(axis=(1, 2)).astype(float))
-    long = reference.largest((single.view(np.uint32) & 0x7F).any(axis=(1, 2)).astype(float))
-    found = (misfit == 0) & (long > 0) & ((changing(reference) > 0) | (reference.steps == 1))
+    misfit = reference.anywhere((single != extremes).any(axis=(1, 2)))
+    long = reference.anywhere((single.view(np.uint32) & 0x7F).any(axis=(1, 2)))
+    found = ~misfit & long & (changing(reference) | (reference.steps == 1))
     return {reference.variables[n]: Storage(_FLOAT32) for n in np.flatnonzero(found)}
 
 
@@ -81,8 +83,11 @@ class Scales:
             by_count[len(rows)].append(rows)
         self._columns = [np.array(group) for count, group in by_count.items() if count > 2]
 
-    def widen(self, spread: Floats) -> Floats:
-        """Turn the RMS of the members' distances, `[row, step, distance]`, into scales."""
+    def widen(self, spread: Floats, floor: Floats | float = 1.0) -> Floats:
+        """Turn the RMS of the members' distances, `[row, step, distance]`, into scales.
+
+        `floor` multiplies the floor.
+        """
         scale = spread.copy()
         scale[..., MAX] = scale[..., MIN] = np.maximum(spread[..., MAX], spread[..., MIN])
         # A port's rounding can lean one way across a level; the members' noise averages out.
@@ -97,7 +102,7 @@ class Scales:
             scale[rows] = np.maximum(levels, median)
         at_switch = scale[self._switches]
         scale[self._switches] = np.where(at_switch > SWITCH_SPREAD, at_switch + 1, at_switch)
-        return np.maximum(scale, self.floor[..., : scale.shape[2]], out=scale)
+        return np.maximum(scale, floor * self.floor[..., : scale.shape[2]], out=scale)
 
 
 def sustained(ratios: Floats) -> Floats:

@@ -56,7 +56,7 @@ def judge_files(
             for place, path in places.items()
             if place != without
         }
-        require_enough_members(len(readers), "the pattern of the members")
+        require_enough_members(len(readers), "the pattern", "Is it in quotes? If so, add members")
         base = Reference(read_run(reference, projections=projections))
         return base, calibrate(base, readers, amplitude=amplitude, alpha=alpha)
 

@@ -86,7 +86,9 @@ class EnsembleCheck(Check):
                 "to make an ensemble for `probworks baseline save`."
             )
         if self.rule == "calibrated":
-            require_enough_members(experiment.members, "`ensemble.members`")
+            require_enough_members(
+                experiment.members, "`ensemble.members`", "Add members, or use `rule: probtest`"
+            )
         tolerance = tolerance_step(
             experiment,
             projections=self.projections,

@@ -1,0 +1,58 @@
+"""Make labelled runs, and tabulate how often each rule errs on them."""
+
+from pathlib import Path
+
+import click
+
+from probworks.reports.markdown import table as markdown
+
+from . import rates, runs
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.argument("folder", type=FOLDER)
+@click.option("--members", default=60)
+@click.option("--seed", default=1, help="Chooses the start state and the perturbations.")
+def demo(folder: Path, members: int, seed: int) -> None:
+    """Run the bundled model, in a subfolder of FOLDER for each regime."""
+    for name, regime in runs.REGIMES.items():
+        runs.record(runs.demo_plan(regime, members, seed), folder / name)
+
+
+@main.command()
+@click.argument("folder", type=FOLDER)
+@click.option("--members", default=36)
+def veros(folder: Path, members: int) -> None:
+    """Run examples/veros into FOLDER. Veros and JAX must be on PATH."""
+    runs.record(runs.veros_plan(folder, members), folder)
+
+
+@main.command()
+@click.argument("folders", nargs=-1, required=True, type=FOLDER)
+@click.option("--members", default=20, help="The size of each ensemble.")
+@click.option("--draws", default=50, help="The number of random ensembles.")
+def table(folders: tuple[Path, ...], members: int, draws: int) -> None:
+    """Print one Markdown table for the labelled runs in FOLDERS: calibrated / probtest."""
+    columns = {}
+    for folder in folders:
+        labelled = rates.read_runs(folder)
+        pools = sorted({label.kind for label in labelled if label.kind.startswith("member")})
+        for pool in pools:
+            ours, theirs = map(
+                rates.column, rates.outcomes(labelled, pool, members, draws).values()
+            )
+            title = folder.name + f", {pool.removeprefix('member_')}" * (len(pools) > 1)
+            columns[title] = {row: f"{ours[row]} / {theirs[row]}" for row in ours}
+    titles = dict.fromkeys(row for column in columns.values() for row in column)
+    rows = [[row, *(column.get(row, "") for column in columns.values())] for row in titles]
+    click.echo(markdown(["", *columns], rows))
+
+
+main()
