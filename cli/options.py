@@ -27,6 +27,12 @@ launchpad_option = click.option(
     help="Launchpad file; else PROBWORKS_LAUNCHPAD, FireWorks' own, or the embedded server.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on stdout.")
+poll_option = click.option(
+    "--poll",
+    type=click.FloatRange(0.05, 120),
+    envvar="PROBWORKS_POLL",
+    help="Seconds between looks at SLURM and at running tasks (default: 1, rising to 30).",
+)
 
 
 def launchpad_file() -> Path | None:

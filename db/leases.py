@@ -36,5 +36,14 @@ def acquire(database: Database, name: str) -> bool:
     return True
 
 
+def recall(database: Database, name: str, process: Process) -> None:
+    """Ask a holder to step down, wherever it runs."""
+    database[LEASES].update_one({"_id": name}, {"$set": {"recalled": process}})
+
+
+def is_recalled(database: Database, name: str) -> bool:
+    return database[LEASES].find_one({"_id": name, "recalled": identify()}) is not None
+
+
 def release(database: Database, names: Iterable[str]) -> None:
     database[LEASES].delete_many({"_id": {"$in": list(names)}, "holder": identify()})

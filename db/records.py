@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, cast
 
@@ -20,6 +21,7 @@ FORMAT = 1
 
 CAMPAIGNS = "probworks_campaigns"
 ATTEMPTS = "probworks_attempts"
+BASELINES = "probworks_baselines"
 
 State = Literal["submitting", "running", "passed", "failed", "broken", "cancelled"]
 
@@ -71,6 +73,8 @@ class Campaign(TypedDict):
     format: int
     name: str
     state: State
+    round: int
+    """Rises each time the campaign is given more to do."""
     created: datetime
     finished: datetime | None
     user: str
@@ -86,7 +90,7 @@ class Campaign(TypedDict):
     builds: list[Build]
     reference: str | None
     baseline: dict[str, Any] | None
-    """The baseline used: name, sha256, the campaign it was saved from, and its steps."""
+    """The baseline used: name, sha256, and the campaign, reference and source it was saved from."""
     frozen: list[Frozen]
     runs: list[Runs]
     cells: list[Cell]
@@ -97,6 +101,9 @@ class Campaign(TypedDict):
     workers: int | None
     """How many tasks run at once; 0 leaves them to `rlaunch` and `worker`."""
     priority: int
+    max_queued: int
+    analysis_jobs: int
+    on_finish: str | None
     notice: str
     """Why it is waiting, if it is."""
     announced: bool
@@ -114,6 +121,8 @@ class Attempt(TypedDict):
     """`EXPERIMENT/NAME`, which is also the name of its FireWorks task."""
     number: int
     kind: Literal["run", "analysis"]
+    group: str
+    """Shared by steps that differ only in a number, such as the members of an ensemble."""
     experiment: str
     build: str
     member: int | None
@@ -131,6 +140,8 @@ class Attempt(TypedDict):
     peak_memory_bytes: NotRequired[int]
     queue_seconds: NotRequired[float]
     """From submission to SLURM until the start."""
+    time_limit: NotRequired[int]
+    """The seconds that SLURM had granted to a job that it ended."""
     host: NotRequired[str]
     machine: NotRequired[dict[str, Any]]
     slurm_job: NotRequired[str]
@@ -138,6 +149,7 @@ class Attempt(TypedDict):
     """SLURM's name for the node."""
     environment: NotRequired[dict[str, str]]
     packages: NotRequired[dict[str, str]]
+    """This and `environment` are absent where they equal the campaign's."""
     command: NotRequired[str]
     seed: NotRequired[int]
     amplitude: NotRequired[float]
@@ -194,18 +206,13 @@ def find_attempts(
     return cast(Iterator[Attempt], found)
 
 
+def placed(score: ScoreRecord, cell: Cell) -> ScoreRecord:
+    return replace(score, experiment=cell["experiment"], build=cell["build"], check=cell["check"])
+
+
 def scores_of(attempt: Attempt, cell: Cell) -> list[ScoreRecord]:
     """Give the scores of an attempt, placed in its cell of the matrix."""
     return [
-        ScoreRecord(
-            outcome=score["outcome"],
-            summary=score["summary"],
-            name=score["name"],
-            value=score["value"],
-            details=json.loads(score["details"]),
-            experiment=cell["experiment"],
-            build=cell["build"],
-            check=cell["check"],
-        )
+        placed(ScoreRecord(**score | {"details": json.loads(score["details"])}), cell)
         for score in attempt.get("scores", ())
     ]

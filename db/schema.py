@@ -9,29 +9,26 @@ from pymongo.errors import DuplicateKeyError
 from ..science.errors import ProbworksError
 from . import leases, records
 from .records import ATTEMPTS, CAMPAIGNS, Database
+from .task import CAMPAIGN
 
 META = "probworks_meta"
 
 MIGRATIONS: Mapping[int, Callable[[Database], None]] = {}
 """Version -> the step that brings its documents to the next. A step must be safe to repeat."""
 
-TASK_INDEX = [
-    ("state", 1),
-    ("spec.probworks.campaign", 1),
-    ("recorded", 1),
-    ("spec._priority", -1),
-    ("fw_id", 1),
-]
-
 
 def create_indexes(database: Database) -> None:
     """Make the indexes that our queries and stock FireWorks' claims and refreshes use."""
     from . import history
 
+    tasks = [("state", 1), (CAMPAIGN, 1), ("spec._priority", -1), ("fw_id", 1)]
     stock_claims = [("state", -1), ("spec._priority", -1), ("created_on", 1)]
     database.fireworks.create_indexes(
-        [IndexModel("fw_id", unique=True), *map(IndexModel, (TASK_INDEX, stock_claims, "launches"))]
+        [IndexModel("fw_id", unique=True), IndexModel("launches")]
+        + [IndexModel(keys) for keys in (tasks, stock_claims)]
     )
+    database.fireworks.create_index([("state", 1), (CAMPAIGN, 1), ("recorded", 1)])
+    database.fireworks.create_index("spec.probworks.cause", sparse=True)
     database.launches.create_indexes([IndexModel("launch_id", unique=True), IndexModel("state")])
     database.workflows.create_indexes([IndexModel("nodes")])
     database[CAMPAIGNS].create_indexes([IndexModel("created"), IndexModel("state")])

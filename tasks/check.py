@@ -42,6 +42,9 @@ class Experiment(Protocol):
     def members(self) -> int: ...
 
     @property
+    def member_ids(self) -> Sequence[int]: ...
+
+    @property
     def amplitude(self) -> float: ...
 
     @property

@@ -27,6 +27,7 @@ def render(name: str, /, **values: Any) -> str:
 def render_file(path: Path, /, **values: Any) -> str:
     """Fill a user's template. The filter `shell` quotes a value as one shell word."""
     try:
-        return _environment.from_string(path.read_text(encoding="utf-8")).render(values)
+        beside_it = _environment.overlay(loader=jinja2.FileSystemLoader(path.parent))
+        return beside_it.from_string(path.read_text(encoding="utf-8")).render(values)
     except (OSError, UnicodeError, jinja2.TemplateError) as error:
         raise ProbworksError(f"Cannot use the template {path}: {error}") from None

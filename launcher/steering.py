@@ -1,0 +1,65 @@
+"""Changing a campaign's course: rerun and cancel."""
+
+from ..db import moves
+from ..db.records import CAMPAIGNS, Campaign, Database, find_campaign
+from ..db.sweep import sweep
+from ..db.task import ACTIVE, Task, among, find_tasks
+from ..science.errors import ProbworksError
+from .abort import abort_unwanted
+from .conclude import ENDED, close, reopen
+from .snapshot import Snapshot
+
+
+def _stop_unwanted(database: Database, campaign: Campaign) -> str:
+    snapshot = Snapshot()
+    abort_unwanted(database, campaign, snapshot)
+    snapshot.cancel_now()
+    return snapshot.trouble
+
+
+def require_workflow(database: Database, campaign: Campaign) -> None:
+    if not database.workflows.find_one({"_id": campaign["_id"]}, ["_id"]):
+        raise ProbworksError(f"The workflow of {campaign['_id']} has been deleted; submit it anew.")
+
+
+def failed_tasks(database: Database, campaign: Campaign) -> list[Task]:
+    """Give the tasks that failed, were skipped or were cancelled."""
+    return find_tasks(database, among([campaign["_id"]], ("FIZZLED", "DEFUSED")))
+
+
+def redo(database: Database, campaign: Campaign, ids: list[int]) -> None:
+    name, states = campaign["_id"], (*ENDED, "cancelled", "running")
+    # Reopened twice: a supervisor may conclude in between, and so may we crash.
+    reopen(database, name, states)
+    moves.reset(database, name, ids, "WAITING")
+    sweep(database, name)
+    reopen(database, name, states)
+    _stop_unwanted(database, find_campaign(database, name))
+
+
+def rerun(database: Database, campaign: Campaign, tasks: list[Task]) -> None:
+    """Redo tasks, with all their retries, and everything that depends on them."""
+    require_workflow(database, campaign)
+    revived = failed_tasks(database, campaign) if campaign["state"] == "cancelled" else []
+    redo(database, campaign, list({task.fw_id for task in (*tasks, *revived)}))
+
+
+def cancel(database: Database, campaign: Campaign) -> str:
+    """Stop everything. Give SLURM's complaint if its jobs could not be cancelled."""
+    name = campaign["_id"]
+    database[CAMPAIGNS].update_one(
+        {"_id": name}, {"$set": {"state": "cancelled"}, "$inc": {"round": 1}}
+    )
+    unfinished = {
+        "$or": [
+            among([name], (*ACTIVE, "WAITING", "PAUSED")),
+            {**among([name], ["FIZZLED"]), "retry_at": {"$ne": None}},
+        ]
+    }
+    while ids := database.fireworks.distinct("fw_id", unfinished):
+        moves.reset(database, name, ids, "DEFUSED", **unfinished)
+    campaign = find_campaign(database, name)
+    trouble = _stop_unwanted(database, campaign)
+    sweep(database, name)
+    close(database, campaign, cancelled=True)
+    return trouble
