@@ -61,7 +61,7 @@ def _print_list(title: str, lines: Sequence[str]) -> None:
 
 def _values(values: Sequence[str]) -> str:
     more = f" and {len(values) - 5} more" if len(values) > 5 else ""
-    return " | ".join(values[:5]) + more if values else "(absent)"
+    return " | ".join(map(str.rstrip, values[:5])) + more if values else "(absent)"
 
 
 def _subject(build: str, name: str) -> str:
@@ -77,7 +77,7 @@ def _lineages(trace: Mapping[str, Any]) -> Iterator[str]:
         for score in scores:
             title = " / ".join(filter(None, map(score.get, place)))
             yield f"{score['outcome'].upper()} {title}: {score['summary']}"
-        for depth, label in tree([attempt] if attempt else [], attempts):
+        for depth, label in tree([attempt] if attempt else [], attempts, set()):
             yield f"{'  ' * depth}  <- {label.removeprefix(trace['id'] + '/')}"
 
 

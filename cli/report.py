@@ -74,13 +74,6 @@ def write_report(database: "Database", campaign_id: str) -> Path:
 @click.option("--markdown", type=_FILE, help="Also write Markdown to this file.")
 @click.option("--experiment", help="Draw plots and history only for this experiment.")
 @click.option("--build", help="Draw plots and history only for this build.")
-@click.option(
-    "--plots",
-    type=click.IntRange(0),
-    default=24,
-    show_default=True,
-    help="The most plots to draw, failures first.",
-)
 @json_option
 @launchpad_option
 def report(
@@ -91,7 +84,6 @@ def report(
     markdown: Path | None,
     experiment: str | None,
     build: str | None,
-    plots: int,
     as_json: bool,
 ) -> None:
     """Write the report of CAMPAIGN, by default the newest, as one HTML file, and print its path.
@@ -116,7 +108,9 @@ def report(
             from ..science.settings import unknown_name
 
             raise ProbworksError(f"Campaign {found['_id']}: {unknown_name(what, name, known)}")
-    scope = Scope(plots, True, 600, experiment=experiment, build=build, index=index)
+    scope = Scope(
+        plots=120, plots_with_passes=12, series=600, experiment=experiment, build=build, index=index
+    )
     path, scores = _write(database, found, scope, output)
     if junit:
         from ..reports.junit import write_junit

@@ -78,15 +78,11 @@ def _section(index: int, score: ScoreRecord, explain: Explain, plots: int) -> Se
 
 
 def sections(
-    scores: Sequence[ScoreRecord],
-    explain: Explain,
-    drawn: Callable[[ScoreRecord], bool],
-    *,
-    plots: int,
+    scores: Sequence[ScoreRecord], explain: Explain, plots: Callable[[ScoreRecord], int]
 ) -> Iterator[Section]:
-    """Explain the scores, failures first, and draw at most `plots` pictures of those `drawn`."""
+    """Explain the scores, failures first. `plots` caps the total drawn up to and with a score."""
     order = sorted(range(len(scores)), key=lambda index: gravest_first(scores[index].outcome))
-    room = MAX_BYTES
+    room, drawn = MAX_BYTES, 0
     for index in order[:MAX_SCORES]:
         score = scores[index]
         if room < 0:
@@ -94,8 +90,8 @@ def sections(
                 index, score, [_note("The details are left out to keep this file small.")]
             )
             continue
-        section = _section(index, score, explain, plots if drawn(score) else 0)
-        plots -= sum(part["kind"] == "plot" for part in section.parts)
+        section = _section(index, score, explain, plots(score) - drawn)
+        drawn += sum(part["kind"] == "plot" for part in section.parts)
         room -= len(str(section.parts)) + 12 * sum(
             len(row) for part in section.parts for row in part.get("rows", ())
         )

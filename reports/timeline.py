@@ -10,6 +10,7 @@ from typing import NamedTuple
 from .cells import duration
 
 MAX_LANES = 60
+MAX_TRACKS = 8
 WIDTH = 1000
 KINDS = ("queued", "run", "analysis", "cancelled", "failed")
 """In the order in which they are painted: a failure is never hidden."""
@@ -40,7 +41,8 @@ class Bar(NamedTuple):
 class Lane:
     label: str
     attempts: int
-    bars: Sequence[Bar]
+    tracks: Sequence[Sequence[Bar]]
+    """Attempts that ran at the same time lie on different tracks, as far as there are any."""
 
 
 @dataclass(frozen=True)
@@ -77,12 +79,24 @@ def _merged(bars: Iterable[Bar]) -> list[Bar]:
     return kept
 
 
+def _tracks(bars: Iterable[Bar], most: int) -> list[list[Bar]]:
+    """Spread bars, given from left to right, over tracks. Queueing gets a track of its own."""
+    queue: list[Bar] = []
+    tracks: list[list[Bar]] = []
+    for bar in bars:
+        free = (track for track in tracks if track[-1].right <= bar.left)
+        if bar.kind == "queued":
+            queue.append(bar)
+        elif (track := next(free, None)) or len(tracks) == most:
+            (track or min(tracks, key=lambda track: track[-1].right)).append(bar)
+        else:
+            tracks.append([bar])
+    return [_merged(track) for track in (queue, *tracks) if track]
+
+
 def _ticks(total: float) -> list[tuple[float, str]]:
-    unit, name = next(
-        pair
-        for pair in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
-        if pair[0] < total / 4 or pair[0] == 1
-    )
+    units = ((86400, "d"), (3600, "h"), (60, "min"))
+    unit, name = next((pair for pair in units if pair[0] < total / 3), (1, "s"))
     power = 10.0 ** math.floor(math.log10(total / unit / 8))
     step = next(power * n for n in (1, 2, 5, 10) if total / unit / (power * n) <= 8.001)
     count = math.ceil(0.97 * total / unit / step)
@@ -104,8 +118,9 @@ def timeline(spans: Sequence[Span]) -> Timeline:
     def bar(place: tuple[str, int, int], span: Span) -> Bar:
         return Bar(*place, f"{span.step}: {span.note or span.kind}, {duration(span.seconds)}"[:200])
 
+    most = MAX_TRACKS if len(spans) <= 400 else 1
     lanes = [
-        Lane(label, counts[label], _merged(bar(*pair) for pair in own.items()))
+        Lane(label, counts[label], _tracks((bar(*pair) for pair in own.items()), most))
         for label, own in bars.items()
     ]
     kinds = sorted({span.kind for span in spans}, key=KINDS.index)

@@ -20,6 +20,7 @@ _LAUNCHERS = re.compile(
     r"srun|mpirun|mpiexec(\.\w+)?|aprun|jsrun|env|exec|time|timeout|nice|nohup|numactl|taskset"
     r"|stdbuf|if|then|else|elif|do|while|until|[!{]"
 )
+_BUILT_IN = ("[", "test", "echo", "printf", "kill", "true", "false", "pwd")
 _OPERATORS = "();<>|&\n"
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^{}]{0,1000}))?\})")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
@@ -61,6 +62,8 @@ def _named(text: str, variables: dict[str, str], folder: Path, depth: int) -> It
             elif before == "-c" and program.endswith("sh") and depth < MAX_SCRIPT_DEPTH:
                 yield from _named(word, dict(variables), folder, depth)
             elif not program or _LAUNCHERS.fullmatch(program):
+                if word in _BUILT_IN:  # the shell runs its own, not the one on PATH
+                    break
                 on_path = "/" not in word and shutil.which(word, path=variables.get("PATH", ""))
                 if on_path or not program:
                     program = Path(word).name

@@ -51,7 +51,7 @@ def _submitted(campaign: Campaign) -> _Found:
     kept = {
         key: value for key, value in (campaign["baseline"] or {}).items() if key != "experiments"
     }
-    yield from (("baseline", "", *pair) for pair in _flattened(kept))
+    yield from (("baseline", "", *pair) for pair in _flattened(kept) if kept)
     yield from (("package", "", *pair) for pair in campaign["packages"].items())
 
 
@@ -104,7 +104,7 @@ def facts(database: Database, campaign: Campaign, *, scores: bool = False) -> Fa
         *_results(database, campaign),
         *(_scores(database, campaign) if scores else ()),
     ):
-        if value not in (None, "", [], {}):
+        if value is not None and (value != "" or topic in ("definition", "environment")):
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             if topic == "definition" and prefix != "//":
                 text = text.removeprefix(prefix).replace(f'"{prefix}', '"')

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -96,17 +96,18 @@ def trace(database: Database, campaign: Campaign) -> Trace:
     }
 
 
-def tree(ids: list[str], attempts: Mapping[str, Any], depth: int = 0) -> Iterator[tuple[int, str]]:
-    """Walk from attempts to those they need. Steps that differ only in member share a line."""
+def tree(
+    ids: Iterable[str], attempts: Mapping[str, Any], seen: set[str], depth: int = 0
+) -> Iterator[tuple[int, str]]:
+    """Walk from attempts to those they need, each once. Members' like steps share a line."""
     alike: dict[str, list[str]] = {}
     for name in dict.fromkeys(ids):
-        alike.setdefault(re.sub(r"(?<=member-)\d+|#\d+$", "", name), []).append(name)
-    for group in alike.values():
-        known = [attempts[name] for name in group if name in attempts]
-        if len(group) > 1:
-            label = re.sub(r"(?<=member-)\d+", "*", group[0]).rpartition("#")[0]
-            label += f" ({len(group):,} members)"
-        else:
-            label = group[0]
-        yield depth, label if known else f"{label}: recorded in another launchpad"
-        yield from tree([need for a in known for need in a.get("needs", ())], attempts, depth + 1)
+        alike.setdefault(re.sub(r"(?<=member-)\d+", "*", name).rpartition("#")[0], []).append(name)
+    for step, group in alike.items():
+        if not seen.issuperset(group):
+            seen.update(group)
+            known = [attempts[name] for name in group if name in attempts]
+            label = f"{step} ({len(group):,} members)" if len(group) > 1 else group[0]
+            yield depth, label if known else f"{label}: recorded in another launchpad"
+            needs = [need for attempt in known for need in attempt.get("needs", ())]
+            yield from tree(needs, attempts, seen, depth + 1)

@@ -5,14 +5,16 @@ from datetime import datetime
 from typing import Any
 
 from ...db.records import ATTEMPTS, Attempt, Campaign, Database, find_attempts
+from ...reports.cells import duration
 from ...reports.timeline import Span, timeline
 from ...templates.render import render
 
 MAX_CAUSES = 30
+MAX_RUNS = 300
 
 _FIELDS = [
     *("step", "kind", "experiment", "build", "outcome", "cause"),
-    *("start", "wall_seconds", "queue_seconds"),
+    *("start", "wall_seconds", "queue_seconds", "number", "member", "seed", "host", "slurm_job"),
 ]
 
 
@@ -47,9 +49,14 @@ def attempts_part(database: Database, campaign: Campaign) -> str:
         for key in shown
     ]
     spans = [span for attempt in attempts for span in _spans(attempt, campaign["created"])]
+    runs = [attempt for attempt in attempts if attempt["kind"] == "run"]
+    runs.sort(key=lambda run: (bool(run["member"]), run["experiment"], run["member"]))
     return render(
         "report/attempts.html.j2",
         timeline=timeline(spans),
         causes=causes,
         left_out=len(alike) - len(shown),
+        runs=runs[:MAX_RUNS],
+        runs_left_out=len(runs) - MAX_RUNS,
+        duration=duration,
     )

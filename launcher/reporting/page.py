@@ -43,7 +43,8 @@ class Scope:
     """How much a report holds. The default is the quick one that ends every campaign."""
 
     plots: int = 12
-    plot_passes: bool = False
+    plots_with_passes: int = 0
+    """The lower total up to which scores that passed get their plots too."""
     series: int = 48
     """How many timers' histories are searched for lasting steps."""
     experiment: str | None = None
@@ -112,11 +113,11 @@ def _guarded(title: str, fill: Callable[[], str]) -> dict[str, str]:
 def report_html(
     database: Database, campaign: Campaign, scores: Sequence[ScoreRecord], scope: Scope
 ) -> str:
-    def plots_for(score: ScoreRecord) -> bool:
-        wanted = scope.plot_passes or score.outcome in ("fail", "error")
-        return wanted and scope.covers(score.experiment, score.build)
+    def plots_for(score: ScoreRecord) -> int:
+        most = scope.plots if score.outcome in ("fail", "error") else scope.plots_with_passes
+        return most if scope.covers(score.experiment, score.build) else 0
 
-    explained = list(sections(scores, _explain, plots_for, plots=scope.plots))
+    explained = list(sections(scores, _explain, plots_for))
     findings = [each for each in explained if each.score.outcome in ("fail", "error")]
     fill = partial(render, findings=findings, title=score_title)
     places = [(cell["experiment"], cell["build"], cell["check"]) for cell in campaign["cells"]]
