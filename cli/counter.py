@@ -1,58 +1,35 @@
 """A count of work done on stderr: a bar on a terminal, and plain lines elsewhere."""
 
-import logging
 import sys
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import click
 
-
-class _Lines(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        clear = "\r\033[K" if sys.stderr.isatty() else ""
-        click.echo(clear + self.format(record), err=True)
+_SECONDS_BETWEEN_LINES = 5
 
 
-def show_messages(*, dated: bool = False) -> None:
-    """Print what the launcher and the database have to say."""
-    handler = _Lines()
-    if dated:
-        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    for name in ("probworks.launcher", "probworks.db"):
-        logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [handler], False
-        logger.setLevel(logging.DEBUG if dated else logging.INFO)
+@contextmanager
+def progress(unit: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield the function to tell how many `unit` are done, and how many there are."""
+    last = time.monotonic()
 
+    def line(done: int, total: int) -> None:
+        nonlocal last
+        if done == total or time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+            last = time.monotonic()
+            click.echo(f"{done:,} of {total:,} {unit}", err=True)
 
-def count_text(tasks: Mapping[str, int]) -> str:
-    names = {"RUNNING": "running", "RESERVED": "queued", "FIZZLED": "failed", "DEFUSED": "stopped"}
-    others = [f", {tasks[state]} {word}" for state, word in names.items() if tasks.get(state)]
-    return f"{tasks.get('COMPLETED', 0)} of {sum(tasks.values())} tasks done{''.join(others)}"
+    if not sys.stderr.isatty():
+        yield line
+        return
+    from tqdm import tqdm
 
+    with tqdm(unit=f" {unit}", leave=False) as bar:
 
-class Progress:
-    def __init__(self) -> None:
-        self._bar: Any = None
-        self._begun = self._printed = time.monotonic()
-        self._text = ""
+        def advance(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
 
-    def show(self, tasks: Mapping[str, int], *, final: bool = False) -> None:
-        text, now = count_text(tasks), time.monotonic()
-        if sys.stderr.isatty():
-            if self._bar is None:
-                from tqdm import tqdm
-
-                self._bar = tqdm(bar_format="{bar:24} {elapsed} {desc}", dynamic_ncols=True)
-            self._bar.total, self._bar.n = sum(tasks.values()), tasks.get("COMPLETED", 0)
-            self._bar.set_description_str(text)
-        elif text != self._text and (
-            final or now - self._printed > max(2, (now - self._begun) / 20)
-        ):
-            click.echo(text, err=True)
-            self._text, self._printed = text, now
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        yield advance
