@@ -3,10 +3,14 @@
 import os
 import subprocess
 import sys
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.cluster import Cluster, missing_programs
 
 settings.register_profile(
     "seeded",
@@ -65,3 +69,28 @@ def database(home):
             if name not in ("probworks_meta", "fw_id_assigner"):
                 opened[name].delete_many({})
         yield opened
+
+
+@pytest.fixture
+def new_cluster(monkeypatch):
+    """Start a private SLURM with extra lines of configuration; commands of the test reach it."""
+    if missing := missing_programs():
+        reason = f"SLURM is not installed (no {missing[0]}); Debian has it as slurm-wlm and munge"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    with ExitStack() as stack:
+
+        def start(**settings):
+            # Not below pytest's folder: the paths of SLURM's sockets must be short.
+            folder = stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="slurm-", ignore_cleanup_errors=True)
+            )
+            cluster = stack.enter_context(Cluster(folder, **settings))
+            monkeypatch.setenv("SLURM_CONF", cluster.env["SLURM_CONF"])
+            return cluster
+
+        yield start
+
+
+@pytest.fixture
+def slurm(new_cluster):
+    return new_cluster()
