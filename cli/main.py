@@ -35,7 +35,8 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "daemon": ("daemon", "Supervise all campaigns."),
         "worker": ("daemon", "Run tasks inside an allocation."),
         "db": ("database", "Start, stop, configure, back up or restore the launchpad."),
-        "doctor": ("doctor", "Check the set-up."),
+        "doctor": ("doctor", "Check the set-up, or a campaign file."),
+        "completion": ("doctor", "Print a shell's completion script."),
     },
     "On files, with no database": {
         "judge": ("judge", "Judge stats files against an ensemble."),

@@ -26,6 +26,10 @@ class Address:
     def database(self) -> str:
         return str(self.settings.get("name") or "fireworks")
 
+    @property
+    def has_password(self) -> bool:
+        return bool(self.settings.get("password")) or "@" in str(self.settings["host"])
+
     def __str__(self) -> str:
         host = str(self.settings["host"])
         if self.settings.get("uri_mode"):

@@ -52,6 +52,8 @@ def describe_builds(definition: Definition) -> list[Build]:
 
 def fill(plan: Plan, folder: Path, builds: list[Build], connect: Callable[[], Database]) -> Freezer:
     """Plan every step, freezing what they read."""
+    if plan.definition.baseline:
+        plan.baseline = open_baseline(connect(), plan.definition.baseline)
     freezer = Freezer(plan.directory)
     revisions = {build["name"]: build["source"]["revision"] for build in builds if build["source"]}
     plan.add_experiments(folder, freezer, revisions, connect)
@@ -59,17 +61,19 @@ def fill(plan: Plan, folder: Path, builds: list[Build], connect: Callable[[], Da
 
 
 def _freeze_template(plan: Plan, template: Path) -> None:
-    for order in {order.group: order for order in plan.orders.values()}.values():
-        job_script(template, order, order.resources, Path("manifest"))
-    (plan.directory / TEMPLATE).parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(template, plan.directory / TEMPLATE)
+    copy = plan.directory / TEMPLATE
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(template, copy)
+    try:
+        for order in {order.group: order for order in plan.orders.values()}.values():
+            job_script(copy, order, order.resources, Path("manifest"))
+    except ProbworksError as error:
+        raise ProbworksError(str(error).replace(str(copy), str(template))) from None
 
 
 def _prepare(database: Database, plan: Plan, path: Path, workers: int | None) -> Campaign:
     definition, folder = plan.definition, path.absolute().parent
     builds = describe_builds(definition)
-    if definition.baseline:
-        plan.baseline = open_baseline(database, definition.baseline)
     freezer = fill(plan, folder, builds, lambda: database)
     if definition.slurm.template:
         _freeze_template(plan, definition.slurm.template)
