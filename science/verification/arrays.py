@@ -17,29 +17,28 @@ _ENSEMBLE = {"crps": crps(), "spread": spread()}
 
 
 def point_sums(
-    forecast: Array, truth: Array, members: Array | None = None, weights: Any = None
-) -> dict[str, float]:
-    """Sum over all points. Members lie along a first axis, and weights broadcast.
+    forecast: Array, truth: Array, members: Array | None = None, weights: Array | None = None
+) -> list[dict[str, float]]:
+    """Sum each row of [row, point]. Members are [row, member, point], and weights [point].
 
     A point whose truth is missing leaves the sums; a NaN in the forecast makes them NaN.
     """
-    flat = Field(np.broadcast_to(1.0 if weights is None else weights, truth.shape).ravel(), ["at"])
-    aggregation = Aggregation(weights=[Factor(lambda _: flat)])
-    observed = Field(truth.ravel(), ["at"])
-    jobs = [(Field(forecast.ravel(), ["at"]), _SINGLE)]
-    if members is not None and len(members) > 1:
-        jobs.append((Field(members.reshape(len(members), truth.size), [MEMBER, "at"]), _ENSEMBLE))
-    found = {WEIGHTS: 0.0, COUNT: 0.0}
-    for predicted, metrics in jobs:
+    flat = None if weights is None else Field(weights, ["at"])
+    aggregation = Aggregation(weights=[] if flat is None else [Factor(lambda _: flat)])
+    observed = Field(truth, ["row", "at"])
+    jobs = [(observed.like(forecast), _SINGLE)]
+    if members is not None and members.shape[1] > 1:
+        jobs.append((Field(members, ["row", MEMBER, "at"]), _ENSEMBLE))
+    found = dict.fromkeys((WEIGHTS, COUNT), np.zeros(len(truth)))
+    for predicted, metrics in jobs if truth.size else ():
         pair = Pair(predicted, observed, missing="mask")
         for name, metric in metrics.items():
             with np.errstate(all="ignore"):
-                parts = metric.statistic.function(pair)
-                sums = aggregate(pair, parts, aggregation, ["at"])
+                sums = aggregate(pair, metric.statistic.function(pair), aggregation, ["at"])
             if sums is not None:
                 keys = [*(f"{name}:{part}" for part in sums.labels(PART)[:-2]), WEIGHTS, COUNT]
-                found |= zip(keys, sums.values.tolist(), strict=True)
-    return found
+                found |= zip(keys, sums.laid_out([PART, "row"]), strict=True)
+    return [dict(zip(found, row, strict=True)) for row in np.array([*found.values()]).T.tolist()]
 
 
 def point_scores(sums: Mapping[str, float]) -> dict[str, float]:
