@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -84,7 +84,7 @@ class Results:
         )
         self.leaves = self._leaves()
         self._require_whole(predicted)
-        with_members = self.store("ens").leaves() if self.has("ens") else set()
+        with_members = self.store("ens").leaves if self.has("ens") else set()
         self.with_ensemble = {group.partition("/")[0] for group in with_members}
 
     def fault(self, cause: str) -> ProbworksError:
@@ -97,13 +97,13 @@ class Results:
         if name not in self._stores:
             if not self.has(name):
                 raise self.fault(f"it has no {name} store")
-            store = Store(store_path(self.folder, self.run, name, self.epoch))
-            self._stores[name] = self._stack.enter_context(closing(store))
+            path = store_path(self.folder, self.run, name, self.epoch)
+            self._stores[name] = Store(path, self._stack)
         return self._stores[name]
 
     def _leaves(self) -> dict[str, list[Leaf]]:
-        groups, leaves = self.store("pred").leaves(), defaultdict(list)
-        for lone in sorted(groups ^ self.store("target").leaves())[:1]:
+        groups, leaves = self.store("pred").leaves, defaultdict(list)
+        for lone in sorted(groups ^ self.store("target").leaves)[:1]:
             raise self.fault(f"the {'target' if lone in groups else 'pred'} store lacks {lone}")
         for group in sorted(groups, key=lambda group: (len(group), group)):
             if not (match := _LEAF.fullmatch(group)):

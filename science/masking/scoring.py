@@ -1,7 +1,7 @@
 """Scoring a folder of results with the verification metrics."""
 
-from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,26 +13,34 @@ from ..verification.weights import area_weights
 from .folder import Results
 from .scores import CELL, OverlapRule, Row, Scores, pooled, scored
 from .stitched import stitched_files
-from .stitching import Arrays, Mosaic
-
-
-def _sums(values: Arrays, weights: NDArray[Any] | None = None) -> dict[str, float]:
-    return point_sums(values["pred"], values["target"], values.get("ens"), weights)
+from .stitching import Arrays, Mosaic, step_first
 
 
 def _cube_cells(
-    field: str, levels: list[int], leads: list[float], values: Arrays, weights: Any = None
-) -> Iterator[Row]:
-    """Sum up (time, [member], level, latitude, longitude) for each level and lead time."""
-    for index, level in enumerate(levels):
-        for step, lead in enumerate(leads):
-            plane = {store: array[step, ..., index, :, :] for store, array in values.items()}
-            yield {
-                "field": field,
-                "level": level,
-                "lead_hours": lead,
-                "sums": _sums(plane, weights),
-            }
+    field: str,
+    levels: list[int],
+    leads: list[float],
+    values: Arrays,
+    weights: NDArray[Any] | None = None,
+) -> list[Row]:
+    """Sum up (time, level, [member], latitude, longitude) for each level and lead time."""
+    labels = list(product(leads, levels))
+    pred, target, ens = (
+        array if array is None else array.reshape(len(labels), *array.shape[2:-2], -1)
+        for array in map(values.get, ("pred", "target", "ens"))
+    )
+    assert pred is not None and target is not None
+    return [
+        {"field": field, "level": level, "lead_hours": lead, "sums": sums}
+        for (lead, level), sums in zip(labels, point_sums(pred, target, ens, weights), strict=True)
+    ]
+
+
+def _token_cell(field: str, level: int, values: Arrays) -> Row:
+    pred, target = values["pred"].reshape(1, -1), values["target"].reshape(1, -1)
+    ens = values["ens"].reshape(1, len(values["ens"]), pred.size) if "ens" in values else None
+    sums = point_sums(pred, target, ens)[0]
+    return {"field": field, "level": level, "lead_hours": None, "sums": sums}
 
 
 def _score_samples(results: Results) -> dict[str, Any]:
@@ -43,10 +51,10 @@ def _score_samples(results: Results) -> dict[str, Any]:
             values, labels = results.values(field, leaf), {"sample": leaf.sample}
             if leaf.level is None:
                 leads = results.lead_hours(results.axes(leaf.group).datetime)
-                by_step = {store: np.moveaxis(array, -3, 0) for store, array in values.items()}
-                new = list(_cube_cells(field, results.levels(field), leads, by_step))
+                by_step = {store: step_first(array) for store, array in values.items()}
+                new = _cube_cells(field, results.levels(field), leads, by_step)
             else:
-                new = [dict(zip(CELL, (field, leaf.level, None), strict=True), sums=_sums(values))]
+                new = [_token_cell(field, leaf.level, values)]
                 labels["tokens"] = len(values["pred"])
             by_sample += [labels | row for row in scored(pooled(new, CELL[:2]))]
             cells = pooled(cells + new, CELL)
@@ -66,9 +74,8 @@ def _score_globe(
             new: list[Row] = []
             levels, missed = results.levels(field), 0
             for band in mosaic.bands(field, date, rule):
-                new += _cube_cells(
-                    field, levels, mosaic.leads, band.values, weights[band.rows, None]
-                )
+                areas = weights[band.rows].repeat(len(mosaic.lon))
+                new += _cube_cells(field, levels, mosaic.leads, band.values, areas)
                 missed += int((band.cover == 0).sum())
                 if write:
                     write(field, date, band)

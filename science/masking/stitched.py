@@ -52,11 +52,12 @@ def stitched_files(
         file, levels = files[store], results.levels(field)
         dims = ["time"] if store == "target" else ["time", "prediction_timedelta"]
         if store == "ens":
-            members = np.arange(band.values[store].shape[1])
+            members = np.arange(band.values[store].shape[2])
             dims.append(_axis(file, _name(file, "number", members, field), members))
         if levels != [0]:
             dims.append(_axis(file, _name(file, "level", levels, field), levels))
         variable = file.createVariable(field, "f4", (*dims, "latitude", "longitude"))
+        variable.set_auto_maskandscale(False)
         if units := results.own.get("units", {}).get(field):
             variable.units = units
 
@@ -67,10 +68,8 @@ def stitched_files(
             if field not in files[store].variables:
                 define(store, field, band)
             when = np.searchsorted(times, valid[date]) if store == "target" else date
-            surface = results.levels(field) == [0]
-            files[store][field][when, ..., band.rows, :] = (
-                values[..., 0, :, :] if surface else values
-            )
+            values = values[:, 0] if results.levels(field) == [0] else values.swapaxes(1, -3)
+            files[store][field][when, ..., band.rows, :] = values
 
     with ExitStack() as stack:
         yield write

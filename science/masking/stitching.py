@@ -30,7 +30,7 @@ class Tile:
 class Band:
     rows: slice
     values: Arrays
-    """By store: (time, [member], level, latitude, longitude), NaN where no tile reaches."""
+    """By store: (time, level, [member], latitude, longitude), NaN where no tile reaches."""
     cover: NDArray[np.int32]
     """How many tiles reach each point."""
 
@@ -117,7 +117,7 @@ class Mosaic:
         """Stitch from north to south what `read` gives: by default target, pred and ens."""
         tiles, read = self.tiles[field, date], read or self.results.values
         shapes = {
-            store: np.moveaxis(array, -3, 0).shape[:-2]
+            store: step_first(array).shape[:-2]
             for store, array in read(field, tiles[0].leaf).items()
         }
         for top, stop in pairwise(sorted({0, len(self.lat), *(t.rows.start for t in tiles)})):
@@ -130,7 +130,7 @@ class Mosaic:
                 rows = slice(top - tile.rows.start, stop - tile.rows.start)
                 height = len(tile.rows[rows])
                 for store, array in read(field, tile.leaf).items():
-                    values = np.moveaxis(array, -3, 0)
+                    values = step_first(array)
                     if values.shape[:-2] != shapes[store]:
                         raise self.results.fault(f"{tile.leaf.group} differs in size from the rest")
                     for inside, outside in tile.columns:
@@ -143,8 +143,14 @@ class Mosaic:
             for store, total in sums.items():
                 if rule == "mean":
                     sums[store] = (total / np.maximum(cover, 1)).astype(np.float32)
-                sums[store][..., cover == 0] = np.nan
+                if not cover.all():
+                    sums[store][..., cover == 0] = np.nan
             yield Band(slice(top, stop), sums, cover)
+
+
+def step_first(stored: NDArray[Any]) -> NDArray[Any]:
+    """View ([member], level, time, y, x) as (time, level, [member], y, x)."""
+    return stored.swapaxes(0, -3)
 
 
 def apart(east: NDArray[Any], other: Any) -> NDArray[Any]:

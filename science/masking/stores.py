@@ -6,11 +6,13 @@ does on reading it.
 
 import json
 import math
-import zipfile
+import struct
+import zlib
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
@@ -21,39 +23,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ProbworksError
+from .zipped import ZipReader, ZipWriter
 
 MAX_ARRAY_BYTES = 8 << 30
 MAX_CHUNKS = 100_000
 
 _BLOSC = numcodecs.Blosc(cname="lz4", clevel=5, shuffle=numcodecs.Blosc.SHUFFLE)
 _CHUNK_BYTES = 1 << 30  # Blosc takes less than 2 GiB at once
+_SMALL = 1 << 16
+"""Bytes of metadata, and of coordinates, which recur and are worth remembering."""
 _COMPRESSORS = {"blosc", "zlib", "gzip", "zstd", "lz4"}
 _GROUP = b'{"zarr_format": 2}'
+_LEAF = "/data/.zarray"
 _DAMAGE = (
-    *(zipfile.BadZipFile, EOFError, RuntimeError),  # the ZIP file, the compressed chunks
-    *(KeyError, TypeError, ValueError, ZeroDivisionError),  # the metadata
+    *(struct.error, zlib.error, EOFError, RuntimeError),  # the ZIP file, the compressed chunks
+    *(KeyError, TypeError, ValueError, OverflowError, SyntaxError),  # the metadata
 )
 
 
 @lru_cache(maxsize=64)
-def _describe(shape: tuple[int, ...], chunks: tuple[int, ...], dtype: str) -> str:
+def _describe(shape: tuple[int, ...], chunks: tuple[int, ...], dtype: str) -> bytes:
     compressor = _BLOSC.get_config() if shape else None
     layout = {"shape": shape, "chunks": chunks, "dtype": dtype, "order": "C", "filters": None}
-    return json.dumps(layout | {"compressor": compressor, "fill_value": 0, "zarr_format": 2})
+    rest = {"compressor": compressor, "fill_value": 0, "zarr_format": 2}
+    return json.dumps(layout | rest).encode()
 
 
 class StoreWriter:
     """Adds groups of arrays to a new store, in a thread of its own."""
 
     def __init__(self, path: Path) -> None:
-        self._file = zipfile.ZipFile(path, "x")
+        self._file = ZipWriter(path)
         self._groups = {""}
-        self._file.writestr(".zgroup", _GROUP)
+        self._file.write(".zgroup", _GROUP)
         self._thread = ThreadPoolExecutor(1)
         self._waiting: deque[Future[None]] = deque()
 
     def close(self) -> None:
-        with self._file, self._thread:
+        with closing(self._file), self._thread:
             self._settle(0)
 
     def add(self, group: str, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -68,43 +75,92 @@ class StoreWriter:
     def _write(self, group: str, arrays: Mapping[str, NDArray[Any]]) -> None:
         self._require(group)
         for name, array in arrays.items():
-            flat = array.nbytes <= _CHUNK_BYTES
-            chunks = array.shape if flat else (1, *array.shape[1:])
-            self._file.writestr(
-                f"{group}/{name}/.zarray", _describe(array.shape, chunks, array.dtype.str)
-            )
-            for index, chunk in enumerate([array] if flat else array):
+            whole = array.nbytes <= _CHUNK_BYTES
+            chunks = tuple(max(n, 1) for n in array.shape) if whole else (1, *array.shape[1:])
+            about = _describe(array.shape, chunks, array.dtype.str)
+            self._file.write(f"{group}/{name}/.zarray", about)
+            for index, chunk in enumerate(([array] if whole else array) if array.size else ()):
                 key = f"{group}/{name}/{index}" + ".0" * (array.ndim - 1)
                 content = _BLOSC.encode(np.ascontiguousarray(chunk)) if chunks else chunk.tobytes()
-                self._file.writestr(key, content)
+                self._file.write(key, content)
 
     def _require(self, group: str) -> None:
         if group not in self._groups:
             self._require(group.rpartition("/")[0])
             self._groups.add(group)
-            self._file.writestr(f"{group}/.zgroup", _GROUP)
+            self._file.write(f"{group}/.zgroup", _GROUP)
+
+
+@dataclass(frozen=True, eq=False)
+class _Layout:
+    """What a `.zarray` says."""
+
+    shape: tuple[int, ...]
+    chunks: tuple[int, ...]
+    counts: list[int]
+    dtype: np.dtype[Any]
+    order: Any
+    fill: Any
+    separator: str
+    codec: Any
+
+    def decode(self, stored: bytes) -> NDArray[Any]:
+        chunk = np.empty(self.chunks, self.dtype, self.order)
+        plain = chunk.reshape(-1, order=self.order).view(np.uint8)
+        if isinstance(self.codec, numcodecs.Blosc):
+            # Blosc trusts its header, and would read beyond the chunk or leave a part unfilled.
+            if struct.unpack_from("<4xL4xL", stored) != (chunk.nbytes, len(stored)):
+                raise ValueError("a chunk has the wrong size")
+            self.codec.decode(stored, plain)
+        else:
+            unpacked = self.codec.decode(stored) if self.codec else stored
+            plain[:] = np.frombuffer(unpacked, np.uint8).reshape(plain.shape)
+        chunk.flags.writeable = False
+        return chunk
+
+
+@lru_cache(maxsize=256)
+def _layout(text: bytes) -> _Layout:
+    about = json.loads(text)
+    shape, chunks = tuple(about["shape"]), tuple(about["chunks"])
+    dtype, compressor = np.dtype(about["dtype"]), about["compressor"]
+    if dtype.kind not in "fiuM" or about["filters"] or min(chunks, default=1) < 1:
+        raise ValueError("it holds no plain numbers")
+    if compressor and compressor["id"] not in _COMPRESSORS:
+        raise ValueError(f"unknown compressor {compressor['id']!r}")
+    counts = [-(-size // chunk) for size, chunk in zip(shape, chunks, strict=True)]
+    largest = max(math.prod(shape), math.prod(chunks)) * dtype.itemsize
+    if largest > MAX_ARRAY_BYTES or math.prod(counts) > MAX_CHUNKS:
+        raise ValueError(f"over the limit of {MAX_ARRAY_BYTES >> 30} GiB or {MAX_CHUNKS} chunks")
+    codec = compressor and numcodecs.get_codec(compressor)
+    separator = str(about.get("dimension_separator") or ".")
+    rest = about["order"], about["fill_value"], separator, codec
+    return _Layout(shape, chunks, counts, dtype, *rest)
+
+
+_decode_small = lru_cache(maxsize=256)(_Layout.decode)
 
 
 class Store:
     """Reads a store, whether it is a ZIP file or a directory."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with self._explained("its table of contents"):
-            self._file = None if path.is_dir() else zipfile.ZipFile(path)
-        inside = (file.relative_to(path).as_posix() for file in path.rglob("*"))
-        self._names = set(self._file.namelist() if self._file else inside)
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self.path, self._zip = path, None
+        self.leaves: set[str] = set()
+        """The groups that hold an array `data`."""
+        if path.is_dir():
+            for file in path.rglob(".zarray"):
+                self._note(file.relative_to(path).as_posix())
+        else:
+            with self._explained("its table of contents"):
+                self._zip = ZipReader(stack.enter_context(path.open("rb")), self._note)
 
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
-
-    def leaves(self) -> set[str]:
-        """Name the groups that hold an array `data`."""
-        suffix = "/data/.zarray"
-        return {name.removesuffix(suffix) for name in self._names if name.endswith(suffix)}
+    def _note(self, name: str) -> None:
+        if name.endswith(_LEAF):
+            self.leaves.add(name.removesuffix(_LEAF))
 
     def read(self, group: str, name: str) -> NDArray[Any]:
+        """Give an array, which may be read-only."""
         with self._explained(f"{group}/{name}"):
             return self._array(f"{group}/{name}")
 
@@ -115,36 +171,29 @@ class Store:
         except _DAMAGE as error:
             raise ProbworksError(f"{self.path} is damaged: cannot read {what} ({error}).") from None
 
-    def _bytes(self, name: str) -> bytes:
-        return self._file.read(name) if self._file else (self.path / name).read_bytes()
+    def _bytes(self, name: str, limit: int) -> bytes | None:
+        if self._zip:
+            return self._zip.get(name, limit)
+        return (self.path / name).read_bytes() if (self.path / name).is_file() else None
 
     def _array(self, name: str) -> NDArray[Any]:
-        about = json.loads(self._bytes(f"{name}/.zarray"))
-        shape, chunks, dtype = about["shape"], about["chunks"], np.dtype(about["dtype"])
-        compressor = about["compressor"]
-        if dtype.kind not in "fiuM" or about["filters"]:
-            raise ValueError("it holds no plain numbers")
-        if compressor and compressor["id"] not in _COMPRESSORS:
-            raise ValueError(f"unknown compressor {compressor['id']!r}")
-        counts = [-(-size // chunk) for size, chunk in zip(shape, chunks, strict=True)]
-        if math.prod(shape) * dtype.itemsize > MAX_ARRAY_BYTES or math.prod(counts) > MAX_CHUNKS:
-            raise ValueError(
-                f"over the limit of {MAX_ARRAY_BYTES >> 30} GiB or {MAX_CHUNKS} chunks"
-            )
+        if not (text := self._bytes(f"{name}/.zarray", _SMALL)):
+            raise ValueError("it is absent")
+        layout = _layout(text)
+        size = math.prod(layout.chunks) * layout.dtype.itemsize
 
         def chunk(position: tuple[int, ...]) -> NDArray[Any]:
-            key = (about.get("dimension_separator") or ".").join(map(str, position or [0]))
-            if f"{name}/{key}" not in self._names:  # Zarr leaves out chunks of fill values
-                return np.full(chunks, about["fill_value"], dtype)
-            stored = self._bytes(f"{name}/{key}")
-            plain = numcodecs.get_codec(compressor).decode(stored) if compressor else stored
-            return np.frombuffer(plain, dtype).reshape(chunks, order=about["order"])
+            key = layout.separator.join(map(str, position or [0]))
+            if (stored := self._bytes(f"{name}/{key}", 2 * size + _SMALL)) is None:
+                # Zarr leaves out chunks of fill values.
+                return np.full(layout.chunks, layout.fill, layout.dtype)
+            return _decode_small(layout, stored) if size < _SMALL else layout.decode(stored)
 
-        if shape == chunks:
-            return chunk((0,) * len(shape))
-        whole = np.empty(shape, dtype)
-        for position in product(*map(range, counts)) if whole.size else ():
-            spans = zip(position, chunks, strict=True)
+        if layout.shape == layout.chunks:
+            return chunk((0,) * len(layout.shape))
+        whole = np.empty(layout.shape, layout.dtype)
+        for position in product(*map(range, layout.counts)) if whole.size else ():
+            spans = zip(position, layout.chunks, strict=True)
             part = whole[tuple(slice(at * size, (at + 1) * size) for at, size in spans)]
             part[...] = chunk(position)[tuple(map(slice, part.shape))]
         return whole
