@@ -148,7 +148,7 @@ def _observed(pair: Pair) -> Field | None:
     return None if missing is None else ~missing
 
 
-def _keep(pair: Pair, parts: Parts, dims: Sequence[str]) -> Field | None:
+def counted(pair: Pair, parts: Parts, dims: Sequence[str]) -> Field | None:
     """The points that count for every part, or None for all."""
     conditions = [parts[MASK]] if MASK in parts else []
     statistics = [part for name, part in parts.items() if name != MASK]
@@ -181,7 +181,10 @@ def aggregate(
     if not all(sizes.values()):
         return None
     first = next(iter(statistics.values()))
-    points = Field(first.spread_over(sizes), sizes, joint_coords(list(statistics.values())))
+    sides = {"forecast": pair.forecast, "truth": pair.truth}
+    coords = {name: Field(side.values, side.dims) for name, side in sides.items()}
+    coords |= joint_coords([*statistics.values(), pair.truth])
+    points = Field(first.spread_over(sizes), sizes, coords)
     weights = [factor(points) for factor in aggregation.weights]
     bins = [factor(points) for factor in aggregation.bins]
     for name, size in (item for factor in weights + bins for item in factor.sizes.items()):
@@ -207,7 +210,7 @@ def aggregate(
         tuple(filter(None, early[len(weights) :])),
     )
     flags, totals = None, plan.whole
-    if (keep := _keep(pair, parts, list(sizes))) is not None:
+    if (keep := counted(pair, parts, list(sizes))) is not None:
         flags, *totals = pair.shared(_flags, _Same(keep), tuple((outer | space).items()), plan)
     by_class = np.empty((len(statistics) + 2, math.prod(outer.values()), plan.size))
     by_class[-2], by_class[-1] = totals

@@ -99,7 +99,7 @@ def acc() -> Metric:
         product = means["SquaredPredictionAnomaly"] * means["SquaredTargetAnomaly"]
         return apply(np.divide, means["AnomalyCovariance"], apply(np.sqrt, product))
 
-    return Metric(statistic(_anomaly_products), finish, power=0, best=np.inf)
+    return Metric(statistic(_anomaly_products), finish, power=0, best=1)
 
 
 def _squared_anomaly(pair: Pair) -> Parts:

@@ -122,11 +122,11 @@ class Field(NDArrayOperatorsMixin):
 
 
 def from_xarray(array: "xr.DataArray") -> Field:
-    coords = {str(k): Field(_plain(c.values), map(str, c.dims)) for k, c in array.coords.items()}
+    coords = {str(k): Field(plain(c.values), map(str, c.dims)) for k, c in array.coords.items()}
     return Field(array.values, map(str, array.dims), coords)
 
 
-def _plain(labels: Array) -> Array:
+def plain(labels: Array) -> Array:
     """Times in nanoseconds and text as text, so that labels compare whatever their source."""
     kind = labels.dtype.kind
     return labels.astype(f"{kind}8[ns]" if kind in "mM" else str) if kind in "mMOST" else labels
@@ -191,7 +191,7 @@ def indicator(event: Field, *inputs: Field) -> Field:
     return result
 
 
-def positions(labels: Array, wanted: Array) -> Array:
+def positions(labels: Array, wanted: Array, near: float = 1e-12) -> Array:
     """The position of each wanted label, or -1. Real numbers match to single precision."""
     kinds = {labels.dtype.kind, wanted.dtype.kind}
     if not labels.size or (len(kinds) > 1 and not kinds <= set("fiub")):
@@ -200,7 +200,7 @@ def positions(labels: Array, wanted: Array) -> Array:
     ordered = labels[order]
     if "f" in kinds:
         index = np.searchsorted((ordered[1:] + ordered[:-1]) / 2, wanted)
-        found = np.isclose(ordered[index], wanted, rtol=3e-7, atol=1e-12)
+        found = np.isclose(ordered[index], wanted, rtol=3e-7, atol=near)
     else:
         index = np.minimum(np.searchsorted(ordered, wanted), labels.size - 1)
         found = ordered[index] == wanted

@@ -1,7 +1,10 @@
 """What a metric is: a statistic of each point, and a function of that statistic's means."""
 
+import marshal
+import zlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
@@ -99,7 +102,7 @@ class Metric:
     statistic: Statistic
     finish: Callable[[Parts], Field] = _only_part
     """From the means of the parts to the score. It is applied last, to pooled means."""
-    power: int = 1
+    power: float = 1
     """The score's units are the variable's to this power."""
     best: float | None = -np.inf
     """The score is better the nearer it lies to this; None if it has no better and worse."""
@@ -107,6 +110,11 @@ class Metric:
     """Score only these."""
     vector: tuple[str, tuple[str, ...]] | None = None
     """Score one vector instead: its name and the variables that are its components."""
+
+    @property
+    def definition(self) -> str:
+        """Equal for metrics that rest on the same sums."""
+        return f"{self.statistic} of {self.vector[1]}" if self.vector else str(self.statistic)
 
     def after(self, *transforms: Transform) -> "Metric":
         """This metric of inputs that were first transformed, in the order given."""
@@ -152,25 +160,34 @@ def statistic(function: Callable[..., Parts], *options: Any, across: str = "") -
 
 def transformed(pair: Pair, transforms: tuple[Transform, ...]) -> Pair:
     """Apply transforms, sharing the first steps between the statistics that have them."""
-    if not transforms:
-        return pair
-    before, step = pair.shared(transformed, transforms[:-1]), transforms[-1]
+    for step in transforms:
+        pair = pair.shared(_changed, step)
+    return pair
+
+
+def _changed(before: Pair, step: Transform) -> Pair:
     sides = ("forecast", "truth") if step.on == "both" else (step.on,)
-    changed: Any = {side: step.function(getattr(before, side), pair.variable) for side in sides}
+    changed: Any = {side: step.function(getattr(before, side), before.variable) for side in sides}
     return replace(before, **changed)
 
 
 def identity(function: Callable[..., Any]) -> str:
-    """Define a user's function: by import path, or else as this very object."""
+    """Define a user's function: by name and code, or else as this very object."""
     path = f"{function.__module__}:{getattr(function, '__qualname__', '<callable>')}"
-    return f"{path} at {id(function):x}" if "<" in path or hasattr(function, "__self__") else path
+    if "<" in path or not isinstance(function, FunctionType) or function.__closure__:
+        return f"{path} at {id(function):x}"
+    code = function.__code__.replace(co_filename="", co_firstlineno=1)
+    content = (
+        marshal.dumps(code, 0) + repr((function.__defaults__, function.__kwdefaults__)).encode()
+    )
+    return f"{path} {zlib.crc32(content):08x}"
 
 
 def custom_metric(
     function: "Callable[[xr.DataArray, xr.DataArray], xr.DataArray | Mapping[str, xr.DataArray]]",
     finish: "Callable[[Mapping[str, xr.DataArray]], xr.DataArray] | None" = None,
     *,
-    power: int = 1,
+    power: float = 1,
     best: float | None = -np.inf,
 ) -> Metric:
     """Make a metric from functions of DataArrays.

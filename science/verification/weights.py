@@ -25,6 +25,8 @@ class Factor:
     function: Callable[[Field], Field]
     reads: tuple[str, ...] | None = None
     """The coordinates that decide it, so that it is made once for a grid. None: make it anew."""
+    dim: str = ""
+    """The coordinate after which the new dimension is named, if any."""
     _made: dict[Any, Field] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __call__(self, points: Field) -> Field:
