@@ -11,7 +11,7 @@ from ...science.errors import ProbworksError
 from ...suites.record import ScoreRecord
 from ..options import json_option, print_json
 from . import log, pairs
-from .command import probtest_command
+from .command import called_with_old_names, probtest_command
 from .fof_compare import log_differences
 
 if TYPE_CHECKING:
@@ -142,6 +142,8 @@ def check(
             _announce(names[1], False, score.summary, incomplete=True)
         scores.append(replace(score, check="check", name=names[1]))
     passed = all(score.outcome == "pass" for score in scores)
+    if passed and called_with_old_names():
+        log.result("RESULT: check PASSED!")
     if junit:
         from ...reports.junit import write_junit
 

@@ -74,6 +74,15 @@ def file_specification() -> dict[str, dict[str, Any]]:
     return configuration.file_types(click.get_current_context().meta[_SETTINGS])
 
 
+def called_with_old_names() -> bool:
+    """Say whether a flag or key of the old generation, whose scripts expect its lines, is set."""
+    ctx = click.get_current_context()
+    return any(
+        ctx.command.name in alias.commands and alias.old in ctx.meta[_SETTINGS]
+        for alias in configuration.ALIASES
+    )
+
+
 def require_member_id(flag: str, template: str, count: int) -> None:
     """Refuse a name that `count` members would share."""
     if count > 1 and "{member_id}" not in template:
@@ -108,6 +117,7 @@ def _take_old_flag(alias: configuration.Alias, ctx: click.Context, _: Any, value
     if value is not None and ctx.default_map is not None:
         with as_usage_error():
             ctx.default_map[alias.current] = alias.translate(value)
+        ctx.meta[_SETTINGS][alias.old] = value
 
 
 def _configured(param: click.Parameter, value: Any) -> Any:

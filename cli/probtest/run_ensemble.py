@@ -143,6 +143,10 @@ def run_ensemble(
 
     if not dry:
         submit, patterns = _waiting(submit_command), [pattern for _, pattern in file_id]
+        if not (patterns and model_output_dir and perturbed_model_output_dir):
+            log.warning(
+                "without --file-id and both output folders, only exit codes tell that a run ended."
+            )
         runs = []
         for member, script in {0: source, **targets}.items():
             output = perturbed_model_output_dir if member else model_output_dir

@@ -100,7 +100,7 @@ def settings_for(configuration: Configuration, command: str) -> dict[str, Any]:
         section = configuration.get(name) or {}
         if not isinstance(section, dict):
             raise ProbworksError(f"The section {name!r} should hold keys with values.")
-        level = {key.replace("-", "_"): value for key, value in section.items()} | section
+        level = {key.lower().replace("-", "_"): value for key, value in section.items()} | section
         if level.get("member_id") == "[{member_id}]":  # what probtest's template leaves there
             del level["member_id"]
         for alias in ALIASES:

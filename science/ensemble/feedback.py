@@ -20,6 +20,7 @@ Part = Literal["report", "observation"]
 MODEL_VALUES = "veri_data"
 REPORT_KEYS = ("lat", "lon", "statid", "time_nomi", "codetype")
 OBSERVATION_KEYS = ("lat", "lon", "statid", "varno", "level", "time_nomi")
+_SORTED_AT_ONCE = 512
 _REQUIRED = (*REPORT_KEYS, "varno", "level", "l_body", MODEL_VALUES)
 
 
@@ -27,6 +28,11 @@ def differing(a: Column, b: Column) -> NDArray[np.bool_]:
     """Compare two columns of one shape. NaN equals NaN."""
     unequal: NDArray[np.bool_] = (a != b) & ((a == a) | (b == b))
     return unequal
+
+
+def _station_starts(stations: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Find cuts in sorted station numbers, about `_SORTED_AT_ONCE` apart, that split no station."""
+    return np.searchsorted(stations, stations[_SORTED_AT_ONCE::_SORTED_AT_ONCE])
 
 
 class Feedback:
@@ -91,8 +97,13 @@ class Feedback:
 
     @cached_property
     def _observation_order(self) -> NDArray[np.intp]:
+        station = self._station_rank[self._report_of]
+        order = np.argsort(station, kind="stable")
         keys = [self._stored("time_nomi")[self._report_of], *map(self._stored, ("level", "varno"))]
-        return np.lexsort([*keys, self._station_rank[self._report_of]])
+        # Sorting a few stations at a time stays in the cache, and is several times faster.
+        for rows in np.split(order, _station_starts(station[order])):
+            rows[:] = rows[np.lexsort([key[rows] for key in (*keys, station)])]
+        return order
 
     def column(self, name: str, part: Part) -> Column:
         """Give a variable's sorted values. A report's value repeats for its observations."""

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from ..delimited import parse_delimited, read_text
 from ..errors import ProbworksError
-from ..files import write_text
+from ..files import replacing
 from .check import slack_of, usable
 from .coverage import counted, deviation, some
 from .feedback import (
@@ -24,12 +23,13 @@ from .feedback import (
     differing,
     open_feedback,
 )
-from .tables import Floats
+from .tables import Floats, parse_numbers
 
 Rules = Mapping[str, Sequence[float]]
 """For some variables, values that may stand in for each other."""
 
 MAX_EXAMPLES = 1000
+_WRITTEN_AT_ONCE = 10_000
 _BOOKKEEPING = ("source", "i_body", "l_body", "record")
 
 
@@ -186,18 +186,18 @@ def feedback_tolerances(reference_file: Path, members: Iterable[Path]) -> Floats
 
 
 def write_feedback_tolerances(path: Path, tolerances: Floats) -> None:
-    lines = (f"{n},{value!r}\n" for n, value in enumerate(tolerances.tolist()))
-    write_text(path, ",0\n" + "".join(lines).replace("nan", ""))
+    with replacing(path) as scratch, scratch.open("w", newline="") as file:
+        file.write(",0\n")
+        for start in range(0, len(tolerances), _WRITTEN_AT_ONCE):
+            part = enumerate(tolerances[start : start + _WRITTEN_AT_ONCE].tolist(), start)
+            file.write("".join([f"{n},{value!r}\n" for n, value in part]).replace("nan", ""))
 
 
 def read_feedback_tolerances(path: Path) -> Floats:
     """Read `INDEX,VALUE` lines below a header whose names do not matter."""
     text = read_text(path)
-    try:  # as it was written, the file is nearly a JSON list
-        body = text.partition("\n")[2].replace(",\n", ",null\n").rstrip("\n")
-        cells = np.array(orjson.loads("[" + body.replace("\n", ",") + "]"), dtype=np.float64)
-        pairs = cells.reshape(body.count("\n") + 1, 2)
-    except (ValueError, TypeError):
+    pairs = parse_numbers(text.splitlines()[1:])
+    if pairs is None or pairs.shape[1] != 2:
         table = parse_delimited(text, path)
         rows = list(table.rows())[1:]
         numbers = [[table.number(c, line) for c in row] for line, row in rows if len(row) == 2]

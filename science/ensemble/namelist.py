@@ -13,6 +13,8 @@ _NAME = r"[A-Za-z_](?:[\w.%-]|\([^()=]*+\))*+"
 _ASSIGNED = re.compile(
     rf"[\s,;]*+(?P<key>(?:(?:export|readonly|local|set)\s++)?(?P<name>{_NAME}))\s*+=(?!=)"
 )
+_BLANKS = re.compile(r"\s*+")
+_COMMENT = re.compile(r"\s*+#")
 _GROUP = re.compile(r"\s*+&(?!end\b)\w++", re.IGNORECASE)
 _CLOSED = re.compile(r"[\s,]*+(/|&end\b)", re.IGNORECASE)
 _LISTED_VALUE = (
@@ -40,18 +42,26 @@ class _Assignment:
     in_group: bool
 
 
+def _end_of(pattern: re.Pattern[str], line: str, start: int) -> int:
+    match = pattern.match(line, start)
+    return match.end() if match else start
+
+
 def _scan(lines: Sequence[str]) -> Iterator[list[_Assignment]]:
     """Find the values that each line assigns, minding whether a namelist group is open."""
     in_group = False
     for line in lines:
         found, opened = [], _GROUP.match(line)
         in_group, at = in_group or bool(opened), opened.end() if opened else 0
+        if in_group and not _ASSIGNED.match(line, at) and not _COMMENT.match(line, at):
+            at = _end_of(_VALUE_IN_GROUP, line, at)  # the line goes on with an earlier list
         while match := _ASSIGNED.match(line, at):
             start = match.end()
-            in_shell = not in_group and start == match.end("key") + 1 and line[start:][:1] != " "
-            start = len(line) - len(line[start:].lstrip())
+            in_shell = not in_group and start == match.end("key") + 1
+            in_shell = in_shell and not line.startswith(" ", start)
+            start = _end_of(_BLANKS, line, start)
             pattern = _VALUE_IN_GROUP if in_group else _SHELL_WORD if in_shell else _VALUE
-            at = value.end() if (value := pattern.match(line, start)) else start
+            at = _end_of(pattern, line, start)
             found.append(_Assignment((match["key"], match["name"]), start, at, in_group))
         in_group = in_group and not _CLOSED.match(line, at)
         yield found
@@ -82,12 +92,11 @@ def edit_script(
     unused = dict.fromkeys(edits)
     for n, found in enumerate(_scan(pieces[::2])):
         line, done, at = pieces[2 * n], "", 0
+        only_key = line.partition("=")[0].strip() if terse and line.count("=") == 1 else None
         for assignment in found:
             if edit := next((edit for edit in edits if _fits(edit, assignment, line)), None):
                 unused.pop(edit, None)
-                left, _, right = line.partition("=")
-                alone = left.strip() == edit.key and "=" not in right
-                if terse and alone and line[assignment.end :].lstrip()[:1] in ("", "!", "#"):
+                if only_key == edit.key and line[assignment.end :].lstrip()[:1] in ("", "!", "#"):
                     done, at = f"{edit.key}={edit.value}", len(line)
                 else:
                     done += renamed(line[at : assignment.start]) + edit.value

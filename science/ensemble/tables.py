@@ -2,9 +2,11 @@
 
 import csv
 import io
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, product, zip_longest
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -25,6 +27,7 @@ Level = tuple[str, str, Height]
 R = TypeVar("R", Variable, Level)
 
 STATISTICS = ("mean", "max", "min")
+_BATCH_CHARACTERS = 20_000
 _LABELS = ("file_ID", "variable", "height")
 
 
@@ -86,25 +89,43 @@ _Parsed = tuple[list[list[str]], list[list[str]], Floats]
 """The two header rows without their labels, each row's labels, and the numbers."""
 
 
-def _as_written(text: str, labels: int) -> _Parsed | None:
-    """Parse a file that nobody has edited. A JSON parser is exact, and far faster than `float`."""
-    lines = text.rstrip("\n").split("\n")
-    if len(lines) < 4 or lines[2].rstrip(",") != ",".join(_LABELS[:labels]) or '"' in text:
-        return None
-    head = [line.split(",")[labels:] for line in lines[:2]]
-    rows = [line.split(",", labels) for line in lines[3:]]
-    numbers = ("[[" + "],[".join([row.pop() for row in rows]) + "]]").encode()
-    if set(map(len, rows)) != {labels} or any(mark in numbers for mark in (b"t", b"f", b"{")):
-        return None
-    if b",," in numbers or b"[," in numbers or b",]" in numbers:
-        for gap in (b",,", b",,", b"[,", b",]"):
-            numbers = numbers.replace(gap, gap[:1] + b"null" + gap[1:])
+def parse_numbers(lines: Sequence[str]) -> Floats | None:
+    """Parse lines of equally many plain numbers, or give None. An empty cell is NaN.
+
+    A JSON parser is exact, and far faster than `float`; small batches keep it in the cache.
+    """
+    batches, size = [], 1 + _BATCH_CHARACTERS // (1 + len(lines[0])) if lines else 1
     try:
-        values = np.array(orjson.loads(numbers), dtype=np.float64)
+        for start in range(0, len(lines), size):
+            text = "[[" + "],[".join(lines[start : start + size]) + "]]"
+            if any(mark in text for mark in 'tf{"'):
+                return None
+            try:
+                rows = orjson.loads(text)
+            except ValueError:
+                for gap in (",,", ",,", "[,", ",]"):
+                    text = text.replace(gap, f"{gap[0]}null{gap[1]}")
+                rows = orjson.loads(text)
+            batches.append(np.array(rows, dtype=np.float64))
+        values = np.concatenate(batches)
     except ValueError:
         return None
-    plain = values.shape == (len(rows), len(head[0])) and all(map(all, head))
-    return (head, rows, values) if plain and all(all(row[:2]) for row in rows) else None
+    return values if values.ndim == 2 and len(values) == len(lines) else None
+
+
+def _as_written(text: str, labels: int) -> _Parsed | None:
+    """Parse a file that nobody has edited."""
+    lines = text.split("\n")
+    if len(lines) < 4 or lines[2].rstrip(",") != ",".join(_LABELS[:labels]) or '"' in text:
+        return None
+    head = [[cell.strip().lower() for cell in line.split(",")[labels:]] for line in lines[:2]]
+    rows = [line.split(",", labels) for line in lines[3:] if line]
+    values = parse_numbers([row.pop() for row in rows])
+    if values is None or values.shape[1] != len(head[0]) or set(map(len, rows)) != {labels}:
+        return None
+    names = {*(row[0] for row in rows), *(row[1] for row in rows), *head[0], *head[1]}
+    plain = all(name and name == name.strip() and name[0] != "#" for name in names)
+    return (head, rows, values) if plain else None
 
 
 def _as_saved(text: str, path: Path, labels: int) -> _Parsed:
@@ -112,8 +133,12 @@ def _as_saved(text: str, path: Path, labels: int) -> _Parsed:
     table = parse_delimited(text, path, header={"time"})
     lines = list(table.rows())
     first = lines[0][1] if lines else []
-    margin = next((n for n, cell in enumerate(first) if cell), 0)
-    lines = [(line, cells[margin:]) for line, cells in lines]
+    blank = {
+        n
+        for n, cell in enumerate(first)
+        if not cell and not any(any(cells[n : n + 1]) for _, cells in lines)
+    }
+    lines = [(line, [c for n, c in enumerate(cells) if n not in blank]) for line, cells in lines]
     top = [[cell.lower() for cell in cells] for _, cells in lines[:3]]
     wanted = [["time"], ["statistic"], [name.lower() for name in _LABELS[:labels]]]
     if len(top) < 3 or [top[0][:1], top[1][:1], list(filter(None, top[2]))] != wanted:
@@ -140,23 +165,35 @@ def _as_saved(text: str, path: Path, labels: int) -> _Parsed:
     return [cells[labels:width] for cells in top[:2]], rows, np.array(numbers, dtype=np.float64)
 
 
+def _check_header(path: Path, steps: Sequence[Height], names: Sequence[str]) -> None:
+    columns = Counter(zip_longest(steps, names, fillvalue=""))
+    count, statistics = len(set(steps)), dict.fromkeys(names)
+    faults = chain(
+        (f"{step!r:.40} is no such step" for step, _ in columns if step not in range(count)),
+        (f"step {step} has {name!r:.40} {n} times" for (step, name), n in columns.items() if n > 1),
+        (
+            f"step {step} lacks {name!r:.40}"
+            for step, name in product(range(count), statistics)
+            if (step, name) not in columns
+        ),
+        ["there are no steps"] * (not count),
+        ["a statistic has no name"] * (len(names) < len(steps) or "" in statistics),
+    )
+    if fault := next(faults, None):
+        raise ProbworksError(
+            f"{path}: the header should hold each statistic once for each of the steps 0, 1, 2 "
+            f"and so on, but {fault}."
+        )
+
+
 def _read(path: Path, labels: int) -> tuple[list[list[str]], tuple[str, ...], Floats]:
     text = read_text(path)
     (times, names), rows, cells = _as_written(text, labels) or _as_saved(text, path, labels)
-    names = [name.lower() if name.lower() in STATISTICS else name for name in names]
-    statistics = {name: n for n, name in enumerate(dict.fromkeys(names))}
     steps = [_height(time.replace(",", ".")) for time in times]
-    count = len(set(steps))
-    if (
-        not 0 < len(steps) == len(names) == len(set(zip(steps, names, strict=False)))
-        or set(steps) != set(range(count))
-        or len(steps) != count * len(statistics)
-    ):
-        raise ProbworksError(
-            f"{path}: the header should hold each statistic once for each of the steps 0, 1, 2..."
-        )
+    _check_header(path, steps, names)
+    statistics = {name: n for n, name in enumerate(dict.fromkeys(names))}
     order = np.lexsort(([statistics[name] for name in names], steps))
-    values = np.ascontiguousarray(cells[:, order]).reshape(len(rows), count, len(statistics))
+    values = cells.take(order, axis=1).reshape(len(rows), -1, len(statistics))
     return rows, tuple(statistics), values
 
 

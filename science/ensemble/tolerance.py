@@ -17,14 +17,6 @@ class Spread:
     unperturbed: Sequence[str]
     """The members whose stats equal the reference's."""
 
-    def require_perturbed(self) -> None:
-        """Refuse an ensemble that the perturbation never reached."""
-        if len(self.unperturbed) == self.members:
-            raise ProbworksError(
-                f"All {self.members} members equal the reference run, so they give no tolerance. "
-                "Check that the model reads the seed or the perturbed input."
-            )
-
 
 def member_deviation(reference: Stats, variables: Variables, member: Stats) -> Floats:
     """Give a member's deviation by variable, step and statistic, or refuse a broken member."""
