@@ -47,7 +47,7 @@ def icon_log(
     start, finish = (START + timedelta(days=day, hours=hour) for hour in (0, 1))
     chatter = (
         f" Time step: {step:8d}, model time: 2020-12-10 06:{step % 60:02d}:10.000 forecast time\n"
-        f" MAXABS VN, W in domain  1:  0.41943702E+02 at level  17,   0.77138548E+01 at level  81,\n"
+        f" MAXABS VN, W in domain 1: 0.41943702E+02 at level 17, 0.77138548E+01 at level  81,\n"
         " integrate_nh: call advection  DOM: 1\n"
         for step in range(steps)
     )

@@ -148,6 +148,8 @@ def import_(
     for origin, timings in found.items():
         runs = len({(run.finish_time, run.revision, run.member) for run in timings.runs})
         click.echo(f"  {origin}: {runs:,} run(s), {len(timings.values):,} timer(s)")
+    if len({origin.machine for origin in found}) > 1:
+        click.echo("Each machine has its own series. For hosts of one kind, give --machine.")
 
 
 @history.command()
@@ -164,18 +166,8 @@ def show(as_json: bool, as_csv: bool, **filters: Any) -> None:
     columns = history_queries.show(open_database(), selection_of(**filters))
     if not columns["timer"]:
         click.echo("No run in the history matches.", err=True)
-    shown = (
-        "finish_time",
-        "revision",
-        "dirty",
-        "branch",
-        "host",
-        "member",
-        "timer",
-        "value",
-        "unit",
-    )
-    _print(columns, shown, as_json, as_csv)
+    run = ("finish_time", "revision", "dirty", "branch", "host", "campaign", "member")
+    _print(columns, (*run, "timer", "value", "unit"), as_json, as_csv)
 
 
 @history.command()
@@ -194,7 +186,7 @@ def changes(as_json: bool, as_csv: bool, **filters: Any) -> None:
         click.echo(f"Too few points in time to tell a step: {origin}.", err=True)
     if not columns["timer"]:
         click.echo("No lasting step was found.", err=True)
-    shown = ["finish_time", "revision", "timer", "ratio", "before", "after", "unit"]
+    shown = ["finish_time", "revision", "campaign", "timer", "ratio", "before", "after", "unit"]
     _print(columns, [*shown, "earliest_revision", "latest_revision", "explains"], as_json, as_csv)
 
 

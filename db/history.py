@@ -104,7 +104,8 @@ def _collection(database: Database) -> Collection[Document]:
 
 def create_indexes(database: Database) -> None:
     by_timer, by_build = ["timer", "experiment", "build"], ["experiment", "build", "last"]
-    _collection(database).create_indexes([IndexModel(by_timer), IndexModel(by_build)])
+    names = ["experiment", "timer"]
+    _collection(database).create_indexes([IndexModel(keys) for keys in (by_timer, by_build, names)])
 
 
 def _hash(*parts: object) -> str:
@@ -242,11 +243,13 @@ def _named(database: Database, selection: Selection) -> Document:
     if not selection.timers:
         return {"$ne": None}
     names: list[Any] = []
+    experiment = Selection(selection.experiment)
     for name in selection.timers:
-        if _collection(database).find_one({"timer": name, **_query(selection)}, ["_id"]):
+        if _collection(database).find_one({"timer": name, **_query(experiment)}, ["_id"]):
             names.append(name)
         else:
-            names += timers_named(name, stored_names(database, selection, "timer"))
+            # With no further filter, the server hops from name to name in an index.
+            names += timers_named(name, stored_names(database, experiment, "timer"))
     if selection.subtrees:
         names += [re.compile(f"^{re.escape(name)}/") for name in names]
     return {"$in": names}

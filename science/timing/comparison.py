@@ -44,7 +44,7 @@ def _noise(track: Track, old: Track, new: Track) -> tuple[str, Noise, float]:
         return "repeats", repeats, weight
     later = track.runs.index(max(old.runs[0], new.runs[0]))
     history = noise_within(track.levels(later))
-    if history.freedom >= 4:
+    if history.freedom >= 2:
         return "history", history, weight
     sides = [[value for group in side.groups for value in group] for side in (old, new)]
     return "runs", noise_within(sides), math.sqrt(sum(1 / len(side) for side in sides))

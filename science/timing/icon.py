@@ -50,11 +50,11 @@ def total_column(columns: Sequence[str]) -> int:
     raise ProbworksError(f"The timer table has no column {_TOTALS[0]!r}: {', '.join(columns)}.")
 
 
-def read_log(path: Path, encoding: str = "latin-1") -> str:
+def read_log(path: Path) -> str:
     """Read a model's log, whatever stray bytes it holds."""
     if path.stat().st_size > MAX_LOG_BYTES:
         raise ProbworksError(f"{path} is larger than {MAX_LOG_BYTES >> 30} GiB, a log's limit.")
-    return path.read_text(encoding=encoding, errors="replace")
+    return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
 def duration(text: str) -> float:

@@ -73,7 +73,7 @@ def _by_pattern(path: Path, expression: str) -> list[tuple[str, float]]:
     pattern = re.compile(expression)
     name, time = _groups(pattern)
     names, times = [], []
-    for number, line in enumerate(read_log(path, "utf-8").split("\n"), 1):
+    for number, line in enumerate(read_log(path).split("\n"), 1):
         for match in pattern.finditer(line):
             if match[name] and match[time]:
                 indent = match.groupdict().get("indent") or ""

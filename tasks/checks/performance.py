@@ -1,7 +1,7 @@
 """The `performance` check: is a build slower than its own history, or than the reference?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 from statistics import median
 from typing import Any, Literal
 
@@ -96,7 +96,7 @@ def against_history(job: Job) -> Result:
     outcome, summary, readings = _score(job, expected, against, doubtful=foreign)
     drawn = readings[:1] + ([culprit(readings)] if outcome == "fail" else [])
     charts = [
-        {**tracks[reading.timer], "value": reading.value, "limit": reading.limit}
+        {"revisions": past["revisions"], **tracks[reading.timer], **asdict(reading)}
         for reading in dict.fromkeys(drawn[::-1])
         if "past" in tracks[reading.timer]
     ]

@@ -68,7 +68,9 @@ def _past(
         }
         if rank < _CHARTED:
             entry["past"], entry["steps"] = track.values, [step.index for step in track.steps]
-            entry["revisions"] = [run.revision[:8] for run in track.runs]
+            revisions = [run.revision[:8] for run in track.runs]
+            if past.setdefault("revisions", revisions) != revisions:
+                entry["revisions"] = revisions
         past["timers"].append(entry)
     return past
 
