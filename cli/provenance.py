@@ -10,6 +10,7 @@ import click
 
 from ..science.errors import NoVerdictError, ProbworksError
 from .options import json_option, launchpad_option, open_database, print_json
+from .report import require_part
 
 if TYPE_CHECKING:
     from ..db.records import Campaign, Database
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_LINES = 200
 """Of one list on the terminal. `--json` is never cut."""
+MAX_LINEAGES = 10
 _MAIN_PACKAGES = ("python", "probworks", "fireworks", "numpy", "netcdf4", "h5py", "xarray")
 
 campaign_argument = click.argument("campaign", required=False)
@@ -45,10 +47,10 @@ def provenance(ctx: click.Context) -> None:
 
 
 def _open(name: str | None) -> tuple["Database", "Campaign"]:
-    from ..db.records import find_campaign
+    from ..launcher.current import current_campaign
 
     database = open_database()
-    return database, find_campaign(database, name)
+    return database, current_campaign(database, name)
 
 
 def _print_list(title: str, lines: Sequence[str]) -> None:
@@ -69,38 +71,47 @@ def _subject(build: str, name: str) -> str:
 
 
 def _lineages(trace: Mapping[str, Any]) -> Iterator[str]:
-    from ..launcher.provenance.trace import tree
+    """Give every score, failures first, and for the first few the attempts they rest on."""
+    from ..launcher.provenance.lineage import lineage
+    from ..reports.cells import gravest_first
 
     attempts = {attempt["id"]: attempt for attempt in trace["attempts"]}
     place = ("experiment", "build", "check", "name")
-    for attempt, scores in groupby(trace["scores"], lambda score: score["attempt"]):
+    ordered = sorted(trace["scores"], key=lambda score: gravest_first(score["outcome"]))
+    for number, (attempt, scores) in enumerate(groupby(ordered, lambda score: score["attempt"])):
+        if number == MAX_LINEAGES:
+            yield "The other scores follow; --experiment or --json traces them."
         for score in scores:
             title = " / ".join(filter(None, map(score.get, place)))
             yield f"{score['outcome'].upper()} {title}: {score['summary']}"
-        for depth, label in tree([attempt] if attempt else [], attempts, set()):
-            yield f"{'  ' * depth}  <- {label.removeprefix(trace['id'] + '/')}"
+        if attempt and number < MAX_LINEAGES:
+            yield from lineage(attempt, attempts, trace["id"])
 
 
-def _run_line(run: Mapping[str, Any]) -> str:
-    noted = {"seed": "seed", "host": "host", "slurm_job": "SLURM job"}
-    parts = [f"{word} {run[key]}" for key, word in noted.items() if run.get(key) is not None]
-    parts += [f"{pin['path']} {pin['sha256'][:12]}" for pin in run.get("files", ())[:1]]
-    return (
-        f"{run['step']}#{run['number']}: {', '.join([run.get('cause') or run['outcome'], *parts])}"
-    )
+def _run_lines(trace: Mapping[str, Any]) -> list[str]:
+    from ..launcher.provenance.lineage import describe
+
+    runs = [attempt for attempt in trace["attempts"] if attempt["kind"] == "run"]
+    runs.sort(key=lambda run: (bool(run["member"]), run["experiment"], run["build"], run["member"]))
+    return [
+        f"{run['id'].removeprefix(trace['id'] + '/')} {run['outcome']}: {describe(run)}"
+        for run in runs
+    ]
 
 
 @provenance.command()
 @campaign_argument
+@click.option("--experiment", help="Trace only the scores and runs of this experiment.")
 @json_option
 @launchpad_option
-def show(campaign: str | None, as_json: bool) -> None:
+def show(campaign: str | None, experiment: str | None, as_json: bool) -> None:
     """Trace CAMPAIGN. The word `show` may be left out."""
     from ..launcher.provenance.facts import facts, folded
     from ..launcher.provenance.trace import trace
 
     database, found = _open(campaign)
-    traced = trace(database, found)
+    require_part(found, experiment=experiment)
+    traced = trace(database, found, experiment)
     if as_json:
         print_json(traced)
         return
@@ -108,8 +119,7 @@ def show(campaign: str | None, as_json: bool) -> None:
     click.echo(f"Submitted {traced['created']} by {found['user']} from {found['file']}")
     click.echo(f"SHA-256 of the frozen definition: {found['definition_sha256']}")
     _print_list("Scores, and the attempts they rest on", list(_lineages(traced)) or ["none yet"])
-    runs = [_run_line(attempt) for attempt in traced["attempts"] if attempt["kind"] == "run"]
-    _print_list("Runs", runs or ["none yet"])
+    _print_list("Runs", _run_lines(traced) or ["none yet"])
     for topic, group in groupby(facts(database, found).items(), lambda fact: fact[0].topic):
         lines = [
             f"{_subject(who, key.name)}: {_values(values)}" for key, who, values in folded(group)
@@ -123,19 +133,16 @@ def show(campaign: str | None, as_json: bool) -> None:
 def _side(database: "Database", text: str) -> tuple["Campaign", str]:
     """Read CAMPAIGN, CAMPAIGN:BUILD, or a BUILD of the newest campaign."""
     from ..db.records import find_campaign
-    from ..science.settings import unknown_name
 
     try:
         return find_campaign(database, text), ""
     except ProbworksError:
         name, colon, build = text.rpartition(":")
         campaign = find_campaign(database, name or None)
-        builds = [entry["name"] for entry in campaign["builds"]]
-        if build in builds:
-            return campaign, build
-        if not colon:
+        if not colon and all(entry["name"] != build for entry in campaign["builds"]):
             raise
-        raise ProbworksError(f"{campaign['_id']}: {unknown_name('build', build, builds)}") from None
+    require_part(campaign, build=build)
+    return campaign, build
 
 
 @provenance.command()
@@ -150,7 +157,7 @@ def diff(a: str, b: str, as_json: bool) -> None:
 
     Example: probworks provenance diff gpu-port:cpu gpu-port:gpu
     """
-    from ..launcher.provenance.facts import differences, facts, of_build
+    from ..launcher.provenance.facts import differences, facts, folded_differences, of_build
 
     database = open_database()
     sides = [_side(database, a), _side(database, b)]
@@ -169,7 +176,7 @@ def diff(a: str, b: str, as_json: bool) -> None:
         print_json({"a": first, "b": second, "differences": changed, "same": same})
         return
     click.echo(f"- {first}\n+ {second}")
-    for topic, group in groupby(changed, lambda change: change["topic"]):
+    for topic, group in groupby(folded_differences(changed), lambda change: change["topic"]):
         lines = [
             f"{_subject(c['build'], c['name'])}\n- {_values(c['a'])}\n+ {_values(c['b'])}"
             for c in group
@@ -195,18 +202,18 @@ def verify(campaign: str | None, as_json: bool) -> None:
     faults = [(file, state) for file, state in states.items() if state != "intact"]
     if as_json:
         problems = [{**file._asdict(), "state": state} for file, state in faults]
-        intact = bool(states) and not faults
+        intact = not faults
         print_json({"id": found["_id"], "intact": intact, "counts": counts, "problems": problems})
     else:
         tally = ", ".join(f"{count:,} {state}" for state, count in counts.most_common())
-        click.echo(f"Campaign {found['_id']}, {len(states):,} pinned files: {tally or 'none'}.")
+        click.echo(f"Campaign {found['_id']}, {len(states):,} pinned files: {tally}.")
         for state in sorted(counts.keys() - {"intact"}):
             lines = [f"{file.role} {file.path}" for file, own in faults if own == state]
             _print_list(state.capitalize(), lines)
     if counts["changed"] or counts["missing"]:
         raise SystemExit(1)
-    if counts["unreadable"] or not states:
-        raise NoVerdictError("Some files cannot be read." if states else "No file is pinned yet.")
+    if counts["unreadable"]:
+        raise NoVerdictError("Some files cannot be read.")
     if counts["sampled"]:
         raise NoVerdictError(
             "No change was found, but the sampled files were pinned by size and pieces only."

@@ -18,6 +18,20 @@ if TYPE_CHECKING:
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
+def require_part(
+    campaign: "Campaign", *, experiment: str | None = None, build: str | None = None
+) -> None:
+    """Refuse an experiment or a build that the campaign does not have."""
+    for what, name, known in (
+        ("experiment", experiment, campaign["experiments"]),
+        ("build", build, [entry["name"] for entry in campaign["builds"]]),
+    ):
+        if name is not None and name not in known:
+            from ..science.settings import unknown_name
+
+            raise ProbworksError(f"Campaign {campaign['_id']}: {unknown_name(what, name, known)}")
+
+
 def _with_state(campaign: "Campaign", scores: Sequence[ScoreRecord]) -> Sequence[ScoreRecord]:
     """Scores that passed so far must not read as a campaign that passed."""
     if campaign["state"] != "passed" and verdict(score.outcome for score in scores) == "passed":
@@ -92,22 +106,14 @@ def report(
 
     Example: probworks report gpu-port --junit results.xml
     """
-    from ..db.records import find_campaign
     from ..db.view import campaign_summary, campaign_view
+    from ..launcher.current import current_campaign
     from ..launcher.reporting.campaigns import recent_campaigns
     from ..launcher.reporting.page import Scope
 
     database = open_database()
-    found = find_campaign(database, campaign)
-    builds = [entry["name"] for entry in found["builds"]]
-    for what, name, known in (
-        ("experiment", experiment, found["experiments"]),
-        ("build", build, builds),
-    ):
-        if name is not None and name not in known:
-            from ..science.settings import unknown_name
-
-            raise ProbworksError(f"Campaign {found['_id']}: {unknown_name(what, name, known)}")
+    found = current_campaign(database, campaign)
+    require_part(found, experiment=experiment, build=build)
     scope = Scope(
         plots=120, plots_with_passes=12, series=600, experiment=experiment, build=build, index=index
     )

@@ -9,8 +9,9 @@ def cell_text(value: Cell) -> str:
     return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def score_title(score: ScoreRecord) -> str:
-    return " / ".join(filter(None, (score.experiment, score.build, score.check, score.name)))
+def score_title(score: ScoreRecord, *, experiment: bool = True) -> str:
+    parts = (score.experiment * experiment, score.build, score.check, score.name)
+    return " / ".join(filter(None, parts))
 
 
 def gravest_first(outcome: Outcome) -> int:

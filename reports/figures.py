@@ -12,7 +12,7 @@ from matplotlib.ticker import LogFormatterMathtext, LogFormatterSciNotation
 from ..science.files import replacing
 from .blocks import Plot
 
-DPI = 120
+DPI = 144
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 

@@ -31,22 +31,24 @@ class Matrix:
     """Whether each box has room for its summary."""
 
 
-def _box(indices: Sequence[int], scores: Sequence[ScoreRecord]) -> Box:
-    if not indices:
-        return Box("pending", "pending", "")
+def _box(indices: Sequence[int], scores: Sequence[ScoreRecord], pending: bool) -> Box:
     outcome = worst(scores[index].outcome for index in indices)
+    if pending and outcome in ("pass", "n/a"):
+        return Box("pending", "pending", "")
     alike = [index for index in indices if scores[index].outcome == outcome]
     first = scores[alike[0]]
     label = outcome if len(indices) == 1 else f"{outcome} {len(alike)}/{len(indices)}"
     return Box(outcome, label, ": ".join(filter(None, (first.name, first.summary))), alike[0])
 
 
-def matrix(places: Iterable[Place], scores: Sequence[ScoreRecord]) -> Matrix:
+def matrix(scores: Sequence[ScoreRecord], pending: Iterable[Place]) -> Matrix:
     """Give a row to each experiment, those that need attention first; if one, to each build."""
-    found: dict[Place, list[int]] = {place: [] for place in places}
+    found: dict[Place, list[int]] = {}
     for index, score in enumerate(scores):
         found.setdefault((score.experiment, score.build, score.check), []).append(index)
-    boxes = {place: _box(indices, scores) for place, indices in found.items()}
+    waiting = dict.fromkeys(pending)
+    found |= {place: [] for place in waiting if place not in found}
+    boxes = {place: _box(own, scores, place in waiting) for place, own in found.items()}
     experiments, builds, checks = (list(dict.fromkeys(p[i] for p in found)) for i in range(3))
     if len(experiments) == 1:
         rows = [(b, [boxes.get((experiments[0], b, check)) for check in checks]) for b in builds]

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..suites.record import ScoreRecord
@@ -14,6 +14,9 @@ MAX_ROWS = 200
 MAX_TEXT = 20_000
 MAX_BYTES = 12_000_000
 """Of all sections together. Those that no longer fit keep only their summary."""
+
+# What fits half of the page. A plot is drawn that narrow, as scaling would shrink its text.
+_HALF_LETTERS, _HALF_INCHES, _USUAL_INCHES = 68, 5.7, 8.0
 
 Part = dict[str, Any]
 Explain = Callable[[ScoreRecord], Sequence[Block]]
@@ -43,11 +46,15 @@ def _part(block: Block) -> Part:
         return {"kind": "listing", "text": block.text[-MAX_TEXT:]}
     if isinstance(block, Table):
         shown = block.rows[:MAX_ROWS]
+        rows = [[cell_text(cell)[:1000] for cell in row] for row in shown]
+        words = [max(heading.split() or [""], key=len) for heading in block.header]
+        letters = sum(max(map(len, column)) + 3 for column in zip(words, *rows, strict=False))
         return {
             "kind": "table",
             "caption": block.caption,
             "header": list(block.header),
-            "rows": [[cell_text(cell)[:1000] for cell in row] for row in shown],
+            "rows": rows,
+            "half": letters <= _HALF_LETTERS,
             "numeric": {
                 i for r in shown for i, cell in enumerate(r) if isinstance(cell, int | float)
             },
@@ -55,8 +62,11 @@ def _part(block: Block) -> Part:
         }
     from .figures import picture
 
-    png = base64.b64encode(picture(block)).decode()
-    return {"kind": "plot", "caption": block.caption, "png": png, "inches": block.size}
+    width, height = block.size
+    half = width <= _USUAL_INCHES
+    size = (min(width, _HALF_INCHES) if half else width, height)
+    png = base64.b64encode(picture(replace(block, size=size))).decode()
+    return {"kind": "plot", "caption": block.caption, "png": png, "inches": size, "half": half}
 
 
 def _section(index: int, score: ScoreRecord, explain: Explain, plots: int) -> Section:

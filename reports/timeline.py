@@ -15,7 +15,7 @@ WIDTH = 1000
 KINDS = ("queued", "run", "analysis", "cancelled", "failed")
 """In the order in which they are painted: a failure is never hidden."""
 
-_NARROWEST = 3
+_NARROWEST, _NARROWEST_FAILURE = 3, 8
 _MEMBER = re.compile(r"(?<=member-)\d+")
 
 
@@ -111,8 +111,9 @@ def timeline(spans: Sequence[Span]) -> Timeline:
     counts = Counter(label for label, s in zip(labels, spans, strict=True) if s.kind != "queued")
     bars: dict[str, dict[tuple[str, int, int], Span]] = {}
     for label, span in zip(labels, spans, strict=True):
-        left = min(int((span.start - begin) / total * WIDTH), WIDTH - _NARROWEST)
-        right = max(int((span.start + span.seconds - begin) / total * WIDTH), left + _NARROWEST)
+        least = _NARROWEST_FAILURE if span.kind == "failed" else _NARROWEST
+        left = min(int((span.start - begin) / total * WIDTH), WIDTH - least)
+        right = max(int((span.start + span.seconds - begin) / total * WIDTH), left + least)
         bars.setdefault(label, {})[span.kind, left, right] = span
 
     def bar(place: tuple[str, int, int], span: Span) -> Bar:

@@ -33,7 +33,8 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
-_ASSIGNED = re.compile(r"""\b(\w+)=(?!"?\$)("[^"]*"|'[^']*'|[^\s;&|]+)""")
+_NAMING = re.compile(r"(?<![\w-])(?:([\w-]++)=|(--[\w-]++) +(?!-)|Bearer +|Authorization: *\w+ +)")
+_LITERAL = re.compile(r"""(?!"?\$)("[^"\n]*"|'[^'\n]*'|[^\s;&|"']+)""")
 _INSTALLED = re.compile(r"([^-]+)-([^-]+)(?:\.dist|(?:-py[\d.]+)?\.egg)-info")
 
 
@@ -54,8 +55,16 @@ def machine() -> dict[str, Any]:
     }
 
 
-def _hidden(assignment: re.Match[str]) -> str:
-    return f"{assignment[1]}={HIDDEN}" if _SECRET_NAME.search(assignment[1]) else assignment[0]
+def _hide_values(text: str) -> str:
+    """Hide what follows `API_TOKEN=`, `--password` and `Bearer`, unless it names a variable."""
+    kept, end = [], 0
+    for naming in _NAMING.finditer(text):
+        name = naming[1] or naming[2]
+        secret = not name or _SECRET_NAME.search(name.replace("-", "_"))
+        if secret and naming.start() >= end and (value := _LITERAL.match(text, naming.end())):
+            kept += [text[end : naming.end()], HIDDEN]
+            end = value.end()
+    return "".join(kept) + text[end:]
 
 
 def without_secrets(value: Any, key: str = "") -> Any:
@@ -70,7 +79,7 @@ def without_secrets(value: Any, key: str = "") -> Any:
         return [without_secrets(item) for item in value]
     if not isinstance(value, str):
         return value
-    return HIDDEN if key == "on_finish" else _ASSIGNED.sub(_hidden, _LOGIN_IN_URL.sub("", value))
+    return HIDDEN if key == "on_finish" else _hide_values(_LOGIN_IN_URL.sub("", value))
 
 
 def environment(environ: Mapping[str, str]) -> dict[str, str]:

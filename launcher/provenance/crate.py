@@ -1,12 +1,14 @@
 """A campaign as an RO-Crate 1.1 that follows the Process Run Crate profile 0.5."""
 
-import json
 import shutil
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote
+
+import orjson
 
 from ... import __version__
 from ...science.errors import ProbworksError
@@ -21,6 +23,9 @@ _CONTEXT = [
 ]
 _NOTED = ("seed", "amplitude", "revision", "host", "slurm_job")
 
+MAX_LINKED_INPUTS = 20
+"""More are linked as one collection, or the crate would grow with members times inputs."""
+
 Link = dict[str, str]
 
 
@@ -32,26 +37,28 @@ class _Graph:
         self.entities: dict[str, dict[str, Any]] = {}
         self.payload: dict[str, tuple[Path, str]] = {}
         """Name in the crate -> the file to copy, and its pin."""
+        self.value = cache(self._value)
 
     def add(self, key: str, kind: str, **properties: Any) -> Link:
         given = {name: value for name, value in properties.items() if value not in (None, [], "")}
         self.entities.setdefault(key, {"@id": key, "@type": kind, **given})
         return {"@id": key}
 
-    def value(self, name: str, value: object) -> Link:
-        key = f"#value/{quote(name, safe='')}/{quote(str(value), safe='')}"
-        return self.add(key, "PropertyValue", name=name, value=str(value))
+    def _value(self, name: str, value: str) -> Link:
+        key = f"#value/{quote(name, safe='')}/{quote(value, safe='')}"
+        return self.add(key, "PropertyValue", name=name, value=value)
 
     def file(self, folder: str, entry: dict[str, str], *, ours: bool = True) -> Link:
-        path, pinned = Path(folder, entry["path"]), entry["sha256"]
-        key = path.as_uri()
-        if self.with_data and ours and path.is_relative_to(self.trace["directory"]):
-            name = f"data/{path.relative_to(self.trace['directory'])}"
-            self.payload[name], key = (path, pinned), quote(name)
+        path, pinned = entry["path"], entry["sha256"]
+        path = path if path.startswith("/") else f"{folder}/{path}"
+        key, inside = f"file://{quote(path)}", f"{self.trace['directory']}/"
+        if self.with_data and ours and path.startswith(inside):
+            name = f"data/{path.removeprefix(inside)}"
+            self.payload[name], key = (Path(path), pinned), quote(name)
         elif self.entities.get(key, {}).get("identifier", pinned) != pinned:
             key += f"#{pinned}"  # a program that was rebuilt during the campaign
         whole = None if pinned.startswith(SAMPLED) else pinned
-        return self.add(key, "File", name=path.name, sha256=whole, identifier=pinned)
+        return self.add(key, "File", name=path.rpartition("/")[2], sha256=whole, identifier=pinned)
 
     def results(self, attempt: dict[str, Any]) -> list[Link]:
         return [self.file(attempt["directory"], entry) for entry in attempt.get("files", ())]
@@ -76,7 +83,7 @@ class _Graph:
                 name="probworks",
                 softwareVersion=version,
             )
-        noted = [self.value(key, attempt[key]) for key in _NOTED if attempt.get(key) is not None]
+        noted = [self.value(k, str(attempt[k])) for k in _NOTED if attempt.get(k) is not None]
         start = datetime.fromisoformat(attempt["start"])
         status = "Completed" if attempt["outcome"] == "completed" else "Failed"
         return self.add(
@@ -106,6 +113,10 @@ def _describe(graph: _Graph, license_: str) -> dict[str, Any]:
     for entry in trace["inputs"]:
         for experiment in entry["experiments"]:
             inputs.setdefault(experiment, []).append(graph.file("", entry))
+    for experiment, links in inputs.items():
+        if len(links) > MAX_LINKED_INPUTS:
+            key, name = f"#inputs/{quote(experiment)}", f"The inputs of {experiment}"
+            inputs[experiment] = [graph.add(key, "Collection", name=name, hasPart=links)]
     files = {attempt["id"]: graph.results(attempt) for attempt in trace["attempts"]}
     scores: dict[str, list[Link]] = {}
     for number, score in enumerate(trace["scores"]):
@@ -168,7 +179,7 @@ def write_crate(trace: Trace, target: Path, *, with_data: bool, license_: str) -
         made = Path(scratch, "crate")
         made.mkdir()
         for name, document in documents.items():
-            (made / name).write_text(json.dumps(document, default=str))
+            (made / name).write_bytes(orjson.dumps(document))
         _copy(graph.payload, made)
         if target.suffix.lower() == ".zip":
             made = Path(shutil.make_archive(str(made), "zip", made))

@@ -14,6 +14,8 @@ TOPICS = (
     *("source", "executable", "input", "definition", "baseline"),
     *("machine", "module", "environment", "package", "result", "score"),
 )
+IN_RUN = "./"
+"""Starts the name of a program that was among a run's inputs."""
 _OF_ATTEMPTS = ("machine", "module", "environment")
 """Without a build, a fact of these topics is about the analysis steps."""
 
@@ -25,10 +27,14 @@ class Key(NamedTuple):
     name: str
 
 
-Facts = dict[Key, list[str]]
-"""A fact has several values where attempts differed: in their host, say."""
+Facts = dict[Key, dict[str, str]]
+"""Each value, and how it may be shown. A fact has several where attempts differed: in host, say."""
 
 _Found = Iterator[tuple[str, str, str, Any]]
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -39,11 +45,14 @@ def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
+def _defined(defined: dict[str, Any], prefix: str) -> Iterator[tuple[Key, str]]:
+    for build, settings in (*defined.pop("builds", {}).items(), ("", defined)):
+        for name, value in _flattened(settings):
+            text = _text(value).removeprefix(prefix).replace(f'"{prefix}', '"')
+            yield Key("definition", build, name), text
+
+
 def _submitted(campaign: Campaign) -> _Found:
-    defined = definition(campaign)
-    for build, settings in defined.pop("builds", {}).items():
-        yield from (("definition", build, *pair) for pair in _flattened(settings))
-    yield from (("definition", "", *pair) for pair in _flattened(defined))
     for entry in campaign["builds"]:
         yield from (("source", entry["name"], *pair) for pair in (entry["source"] or {}).items())
     for frozen in campaign["frozen"]:
@@ -69,7 +78,8 @@ def _observed(database: Database, campaign: Campaign) -> _Found:
         yield from (("machine", build, *pair) for pair in setup.get("machine", {}).items())
         yield from (("package", "", *pair) for pair in setup.get("packages", {}).items())
         for pin in setup.get("executables", ()):
-            yield "executable", setup["build"], pin["path"], pin["sha256"]
+            path = pin["path"] if pin["path"].startswith("/") else f"{IN_RUN}{pin['path']}"
+            yield "executable", setup["build"], path, pin["sha256"]
         for name, value in setup.get("environment", {}).items():
             if name == "LOADEDMODULES":
                 for module in value.split(":"):
@@ -80,44 +90,57 @@ def _observed(database: Database, campaign: Campaign) -> _Found:
             yield "source", build, "revision", setup.get("revision")
 
 
+def _within(campaign: Campaign, experiment: str, *names: str) -> str:
+    """A lone experiment is named after its campaign, and must match that of any other."""
+    return "/".join(filter(None, (experiment * (len(campaign["experiments"]) > 1), *names)))
+
+
 def _results(database: Database, campaign: Campaign) -> _Found:
     fields = ["step", "experiment", "build", "files"]
     runs = find_attempts(database, campaign["_id"], fields=fields, member=0, outcome="completed")
     for run in {run["step"]: run for run in runs}.values():
         for pin in run.get("files", ()):
-            yield "result", run["build"], f"{run['experiment']}/{pin['path']}", pin["sha256"]
+            yield (
+                "result",
+                run["build"],
+                _within(campaign, run["experiment"], pin["path"]),
+                pin["sha256"],
+            )
 
 
 def _scores(database: Database, campaign: Campaign) -> _Found:
     for score in load_scores(database, campaign):
-        name = "/".join(filter(None, (score.experiment, score.check, score.name)))
+        name = _within(campaign, score.experiment, score.check, score.name)
         yield "score", score.build, name, score.outcome
+
+
+def _in_order(keys: Iterable[Key]) -> list[Key]:
+    return sorted(keys, key=lambda key: (TOPICS.index(key.topic), key))
 
 
 def facts(database: Database, campaign: Campaign, *, scores: bool = False) -> Facts:
     """List the facts by topic. Paths start at the campaign file, so two checkouts compare equal."""
     prefix = f"{Path(campaign['folder'])}/"
-    values: defaultdict[Key, set[str]] = defaultdict(set)
+    shown = dict(_defined(definition(campaign), prefix))
+    found: defaultdict[Key, dict[str, str]] = defaultdict(dict)
+    for key, text in _defined(json.loads(campaign["definition"]), prefix):
+        found[key][text] = shown[key]
     for topic, build, name, value in (
         *_submitted(campaign),
         *_observed(database, campaign),
         *_results(database, campaign),
         *(_scores(database, campaign) if scores else ()),
     ):
-        if value is not None and (value != "" or topic in ("definition", "environment")):
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            if topic == "definition" and prefix != "//":
-                text = text.removeprefix(prefix).replace(f'"{prefix}', '"')
-            values[Key(topic, build, name.removeprefix(prefix))].add(text)
-    ordered = sorted(values, key=lambda key: (TOPICS.index(key.topic), key))
-    return {key: sorted(values[key]) for key in ordered}
+        if value is not None and (value != "" or topic == "environment"):
+            found[Key(topic, build, name.removeprefix(prefix))][_text(value)] = _text(value)
+    return {key: found[key] for key in _in_order(found)}
 
 
-def folded(items: Iterable[tuple[Key, list[str]]]) -> list[tuple[Key, str, list[str]]]:
-    """Give each fact once, with the builds for which it holds."""
+def folded(items: Iterable[tuple[Key, dict[str, str]]]) -> list[tuple[Key, str, list[str]]]:
+    """Give each fact once, with the builds for which it holds and its values as shown."""
     alike: dict[tuple[str, ...], list[Key]] = {}
     for key, values in items:
-        alike.setdefault((key.topic, key.name, *values), []).append(key)
+        alike.setdefault((key.topic, key.name, *sorted(values.values())), []).append(key)
     return [
         (keys[0], ", ".join(filter(None, map(_holder, keys))), list(fact[2:]))
         for fact, keys in alike.items()
@@ -137,9 +160,20 @@ def of_build(whole: Facts, build: str) -> Facts:
 
 def differences(first: Facts, second: Facts) -> list[dict[str, Any]]:
     """Give each fact that differs, with its values on sides `a` and `b`; none if absent."""
-    keys = sorted(first | second, key=lambda key: (TOPICS.index(key.topic), key))
+    sides = {"a": first, "b": second}
     return [
-        {**key._asdict(), "a": first.get(key, []), "b": second.get(key, [])}
-        for key in keys
+        key._asdict() | {side: sorted(own.get(key, {}).values()) for side, own in sides.items()}
+        for key in _in_order(first | second)
         if first.get(key) != second.get(key)
+    ]
+
+
+def folded_differences(changes: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Give once what changed alike in several builds, and name them all as its `build`."""
+    alike: dict[str, list[dict[str, Any]]] = {}
+    for change in changes:
+        alike.setdefault(json.dumps(change | {"build": ""}), []).append(change)
+    return [
+        own[0] | {"build": ", ".join(filter(None, (change["build"] for change in own)))}
+        for own in alike.values()
     ]

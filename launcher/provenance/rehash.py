@@ -9,13 +9,14 @@ from ...db.records import Campaign, Database, find_attempts
 from ...science.files import sha256
 from ...tasks.ledger import read_result
 from ...tasks.pins import SAMPLED, pin, sampled
+from ..freezer import Freezer
 
 State = Literal["changed", "missing", "unreadable", "sampled", "intact"]
 
 
 class Pinned(NamedTuple):
     role: str
-    """`frozen input`, `input`, `baseline`, `executable` or `result`."""
+    """`definition`, `frozen input`, `input`, `baseline`, `executable` or `result`."""
     path: Path
     recorded: str
 
@@ -33,6 +34,8 @@ def _restored(campaign: Campaign) -> Iterator[Pinned]:
 
 
 def _pinned(database: Database, campaign: Campaign) -> Iterator[Pinned]:
+    definition = Freezer(Path(campaign["directory"])).folder / "definition.json"
+    yield Pinned("definition", definition, campaign["definition_sha256"])
     for frozen in campaign["frozen"]:
         yield Pinned("frozen input", Path(frozen["path"]), frozen["sha256"])
         yield Pinned("input", Path(frozen["origin"]), frozen["sha256"])

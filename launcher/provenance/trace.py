@@ -1,10 +1,12 @@
 """The whole record of a campaign as one document, in which each score leads back to its runs."""
 
 import json
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
+
+import orjson
 
 from ...db.records import ATTEMPTS, CAMPAIGNS, FORMAT, Campaign, Database
 from ...db.view import current_cells, scores_in
@@ -22,7 +24,7 @@ _OF_CAMPAIGN = (
 _OF_ATTEMPT = (
     *("campaign", "step", "number", "kind", "experiment", "build", "member", "outcome", "cause"),
     *("command", "seed", "amplitude", "revision", "host", "node", "slurm_job", "directory", "log"),
-    *("start", "wall_seconds", "cpu_seconds", "peak_memory_bytes", "files", "needs"),
+    *("start", "wall_seconds", "cpu_seconds", "peak_memory_bytes", "files"),
 )
 
 
@@ -43,14 +45,13 @@ def setup_of(attempt: Mapping[str, Any], campaign: Mapping[str, Any]) -> dict[st
     }
 
 
-def _lineage(database: Database, campaign: Campaign) -> Iterator[Any]:
-    """Yield the campaign's attempts, then those of other campaigns that they rest on."""
-    query: dict[str, Any] = {"campaign": campaign["_id"]}
+def with_ancestors(database: Database, query: dict[str, Any], fields: list[str]) -> Iterator[Any]:
+    """Yield the attempts that match, then all that they rest on, of whichever campaign."""
     seen: set[str] = set()
     while True:
         needed: set[str] = set()
-        order = [("step", 1), ("number", 1)]
-        for attempt in database[ATTEMPTS].find(query, [*_OF_ATTEMPT, *SETUP], sort=order):
+        order = [("step", 1), ("number", 1)] if "campaign" in query else None
+        for attempt in database[ATTEMPTS].find(query, [*fields, "needs"], sort=order):
             seen.add(attempt["_id"])
             needed.update(attempt.get("needs", ()))
             yield attempt
@@ -60,22 +61,23 @@ def _lineage(database: Database, campaign: Campaign) -> Iterator[Any]:
         seen |= needed
 
 
-def trace(database: Database, campaign: Campaign) -> Trace:
+def trace(database: Database, campaign: Campaign, experiment: str | None = None) -> Trace:
     """Gather the record. A score names its attempt, and an attempt those that it `needs`."""
-    setups: dict[tuple[str, str], int] = {}
-    attempts = []
-    for stored in _lineage(database, campaign):
+    setups: dict[tuple[str, bytes], int] = {}
+    attempts, shown = [], cache(without_secrets)
+    chosen = {"campaign": campaign["_id"]} | ({"experiment": experiment} if experiment else {})
+    for stored in with_ancestors(database, chosen, [*_OF_ATTEMPT, *SETUP]):
         own = {key: stored.pop(key) for key in SETUP if key in stored}
-        setup = (stored["campaign"], json.dumps(own))
+        setup = (stored["campaign"], orjson.dumps(own))
         stored |= {"start": utc(stored["start"]), "setup": setups.setdefault(setup, len(setups))}
-        if "command" in stored:
-            stored["command"] = without_secrets(stored["command"])
+        stored |= {key: shown(stored[key]) for key in ("command", "cause") if key in stored}
         attempts.append({"id": stored.pop("_id"), **stored})
 
     scores = [
         {key: value for key, value in vars(score).items() if key != "details"}
         | {"step": cell["step"], "attempt": cell.get("attempt")}
         for cell in current_cells(database, campaign)
+        if experiment in (None, cell["experiment"])
         for score in scores_in(database, [cell])
     ]
     query = {"_id": {"$in": list({owner for owner, _ in setups})}}
@@ -94,20 +96,3 @@ def trace(database: Database, campaign: Campaign) -> Trace:
         "attempts": attempts,
         "setups": [setup_of(json.loads(own), owners.get(owner, {})) for owner, own in setups],
     }
-
-
-def tree(
-    ids: Iterable[str], attempts: Mapping[str, Any], seen: set[str], depth: int = 0
-) -> Iterator[tuple[int, str]]:
-    """Walk from attempts to those they need, each once. Members' like steps share a line."""
-    alike: dict[str, list[str]] = {}
-    for name in dict.fromkeys(ids):
-        alike.setdefault(re.sub(r"(?<=member-)\d+", "*", name).rpartition("#")[0], []).append(name)
-    for step, group in alike.items():
-        if not seen.issuperset(group):
-            seen.update(group)
-            known = [attempts[name] for name in group if name in attempts]
-            label = f"{step} ({len(group):,} members)" if len(group) > 1 else group[0]
-            yield depth, label if known else f"{label}: recorded in another launchpad"
-            needs = [need for attempt in known for need in attempt.get("needs", ())]
-            yield from tree(needs, attempts, seen, depth + 1)

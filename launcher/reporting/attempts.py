@@ -7,6 +7,7 @@ from typing import Any
 from ...db.records import ATTEMPTS, Attempt, Campaign, Database, find_attempts
 from ...reports.cells import duration
 from ...reports.timeline import Span, timeline
+from ...tasks.provenance import without_secrets
 from ...templates.render import render
 
 MAX_CAUSES = 30
@@ -59,4 +60,5 @@ def attempts_part(database: Database, campaign: Campaign) -> str:
         runs=runs[:MAX_RUNS],
         runs_left_out=len(runs) - MAX_RUNS,
         duration=duration,
+        shown=without_secrets,
     )

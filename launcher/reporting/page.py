@@ -4,37 +4,23 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 
 from ... import __version__
 from ...db.records import Campaign, Database
+from ...db.view import current_cells
 from ...reports.blocks import Block, Listing
 from ...reports.cells import duration, score_title
 from ...reports.matrix import matrix
 from ...reports.sections import fault_text, sections
 from ...suites.record import ScoreRecord
 from ...tasks.checks import check_class
+from ...tasks.provenance import without_secrets
 from ...templates.render import render
-from ..provenance.facts import facts, folded
 from .attempts import attempts_part
 from .campaigns import campaigns_part
+from .provenance import Provenance
 from .timers import timers_part
 
-MAX_FACTS = 400
-"""Of one topic."""
-
-_TOPICS = {
-    "source": "Source",
-    "executable": "Executables (SHA-256)",
-    "input": "Inputs (SHA-256)",
-    "definition": "Frozen definition",
-    "baseline": "Baseline",
-    "machine": "Machines",
-    "module": "Loaded modules",
-    "environment": "Environment",
-    "package": "Packages",
-    "result": "Results of the unperturbed runs (SHA-256)",
-}
 _WORDS = {"fail": "failed", "error": "reached no verdict", "pass": "passed", "n/a": "not judged"}
 
 
@@ -58,7 +44,7 @@ class Scope:
 
 def _explain(score: ScoreRecord) -> Sequence[Block]:
     if score.outcome == "error" and score.details.keys() <= {"log_tail"}:
-        return [Listing(text) for text in score.details.values() if text]
+        return [Listing(without_secrets(text)) for text in score.details.values() if text]
     return check_class(score.check).section(score)
 
 
@@ -85,24 +71,6 @@ def _about(campaign: Campaign) -> list[str]:
     return about
 
 
-def _provenance_part(database: Database, campaign: Campaign) -> str:
-    topics = []
-    for topic, group in groupby(facts(database, campaign).items(), lambda fact: fact[0].topic):
-        rows = [(builds, key.name, values) for key, builds, values in folded(group)]
-        if topic == "definition":
-            rows.insert(0, ("", "SHA-256", [campaign["definition_sha256"]]))
-        topics.append(
-            {
-                "title": _TOPICS[topic],
-                "rows": rows[:MAX_FACTS],
-                "left_out": max(0, len(rows) - MAX_FACTS),
-                "by_build": any(build for build, _, _ in rows),
-                "opened": topic in ("source", "executable") and len(rows) <= 12,
-            }
-        )
-    return render("report/provenance.html.j2", topics=topics)
-
-
 def _guarded(title: str, fill: Callable[[], str]) -> dict[str, str]:
     try:
         return {"title": title, "html": fill(), "fault": ""}
@@ -119,12 +87,16 @@ def report_html(
 
     explained = list(sections(scores, _explain, plots_for))
     findings = [each for each in explained if each.score.outcome in ("fail", "error")]
-    fill = partial(render, findings=findings, title=score_title)
-    places = [(cell["experiment"], cell["build"], cell["check"]) for cell in campaign["cells"]]
+    title = partial(score_title, experiment=len(campaign["experiments"]) > 1)
+    fill = partial(render, findings=findings, title=title)
+    cells = current_cells(database, campaign)
+    unscored = (cell for cell in cells if not cell.keys() & {"attempt", "error"})
+    pending = [(cell["experiment"], cell["build"], cell["check"]) for cell in unscored]
+    origin = Provenance(database, campaign)
     parts: dict[str, Callable[[], str]] = {
         "Verdict": lambda: fill(
             "report/verdict.html.j2",
-            matrix=matrix(places, scores),
+            matrix=matrix(scores, pending),
             explained={section.index for section in explained},
         ),
         "Campaigns": lambda: campaigns_part(database, campaign["name"]) if scope.index else "",
@@ -136,13 +108,15 @@ def report_html(
         ),
         "Attempts": lambda: attempts_part(database, campaign),
         "Timers": lambda: timers_part(database, campaign, scope.covers, scope.series),
-        "Provenance": lambda: _provenance_part(database, campaign),
+        "Provenance": lambda: origin.part(cells, scores),
     }
     filled = [_guarded(*part) for part in parts.items()]
+    remarks = _guarded("", origin.remarks)["html"]  # a fault shows under Provenance
     html = render(
         "report/page.html.j2",
         campaign=campaign,
         headline=_headline(campaign, scores),
+        remarks=remarks,
         about=_about(campaign),
         parts=[part for part in filled if part["html"].strip() or part["fault"]],
         version=__version__,

@@ -14,6 +14,7 @@ from playwright.sync_api import sync_playwright
 from benchmarks.campaign_records import add_campaign
 from probworks.cli.main import program
 from probworks.cli.report import write_report
+from probworks.db import leases
 from probworks.db.records import ATTEMPTS, CAMPAIGNS
 from probworks.launcher.reporting import page as reporting
 from probworks.reports.blocks import Listing, Paragraph, Plot, Table
@@ -33,7 +34,9 @@ def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking"]
+        )
 
 
 @pytest.fixture
@@ -198,7 +201,7 @@ def test_thousands_of_members_make_a_small_report(database, tmp_path):
 
 @pytest.mark.parametrize("state", ["running", "cancelled"])
 def test_an_unfinished_campaign_is_green_in_no_format(database, tmp_path, state):
-    add_campaign(database, tmp_path)
+    leases.acquire(database, add_campaign(database, tmp_path)["_id"])
     database[CAMPAIGNS].update_many({}, {"$set": {"state": state, "finished": None}})
 
     view = json.loads(report("--json", "--junit", "j.xml", "--markdown", "m.md"))

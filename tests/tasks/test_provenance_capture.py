@@ -18,6 +18,7 @@ from probworks.tasks.provenance import (
     pin,
     pin_outputs,
     source_state,
+    without_secrets,
 )
 
 ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"  # FIPS 180-2
@@ -48,6 +49,22 @@ def test_the_environment_keeps_settings_and_no_secret():
     assert environment(kept | left | login) == kept | {
         "JAX_COMPILATION_CACHE_DIR": "s3://bucket/cache"
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("API_TOKEN=abc model -n=3", "API_TOKEN=(hidden) model -n=3"),
+        ("srun --export=ALL,HF_TOKEN=abc model", "srun --export=ALL,HF_TOKEN=(hidden) model"),
+        ('OPTS="--api-key=abc" model', 'OPTS="--api-key=(hidden)" model'),
+        ("model --password 'a b' --steps 3", "model --password (hidden) --steps 3"),
+        ('curl -H "Authorization: Bearer abc"', 'curl -H "Authorization: Bearer (hidden)"'),
+        ("get https://me:abc@host/f?token=abc&n=1", "get https://host/f?token=(hidden)&n=1"),
+        ('TOKEN="$TOKEN" model --tokens 12', 'TOKEN="$TOKEN" model --tokens 12'),
+    ],
+)
+def test_a_named_secret_in_a_command_is_hidden_and_the_rest_kept(text, shown):
+    assert without_secrets({"command": text}) == {"command": shown}
 
 
 def test_package_versions_are_those_of_importlib():
