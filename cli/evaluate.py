@@ -116,7 +116,7 @@ def score(
     files = []
     with open_results(folder, epoch) as results:
         output = None if no_files else output or Path(f"scores_id{results.run}")
-        rule = rule or results.overlap_rule
+        rule = rule or results.own.overlap_rule
         scores = score_results(
             results, overlap_rule=rule, weighted=not unweighted, stitch_to=output
         )

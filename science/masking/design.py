@@ -104,6 +104,8 @@ class Design:
             raise ValueError(f"a batch would hold more than {MAX_BATCH_VALUES:,} values, the limit")
         if self.size > MAX_SAMPLES:
             raise ValueError(f"more than {MAX_SAMPLES:,} samples, the limit")
+        if self.mode == "fixed_location" and not self.size:
+            raise ValueError("mode fixed_location needs the option years_test: [2018]")
         if not self.predicted:
             raise ValueError("no field is masked and predicted, so there is nothing to score")
         for name in self.predicted:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_
 from ..errors import ProbworksError
 from ..settings import RelativePath, Settings, Text, mistake
 from .criteria import limits_by_field
+from .description import read_configuration
 from .design import Design
 from .options import Mode, Options, apply_options
 from .scores import OverlapRule
@@ -59,8 +60,6 @@ class Evaluation(Settings):
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:
-        from .folder import read_configuration
-
         try:
             self._saved = read_configuration(self.configuration) if self.configuration else {}
             if self.fields is not None:

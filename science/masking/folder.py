@@ -1,8 +1,7 @@
 """A folder of results in AtmoRep's layout, whoever wrote it."""
 
-import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,10 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ProbworksError
-from .scores import OverlapRule
+from .description import read_description
 from .stores import Store
-
-FORMAT = 1
 
 _PREDICTIONS = re.compile(r"results_id(.+)_epoch(\d{5,9})_pred\.zarr")
 _LEAF = re.compile(r"([^/]+)/sample=(\d{1,9})(?:/ml=(\d{1,18}))?")
@@ -28,19 +25,6 @@ def configuration_path(folder: Path, run: str) -> Path:
 
 def store_path(folder: Path, run: str, store: str, epoch: int = 0) -> Path:
     return folder / f"results_id{run}_epoch{epoch:05}_{store}.zarr"
-
-
-def read_configuration(path: Path) -> dict[str, Any]:
-    """Read a `model_id*.json`."""
-    try:
-        configuration = json.loads(path.read_bytes())
-    except OSError as error:
-        raise ProbworksError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
-        raise ProbworksError(f"{path} is not valid JSON: {error}.") from None
-    if not isinstance(configuration, dict):
-        raise ProbworksError(f"{path} must hold keys with values.")
-    return configuration
 
 
 @dataclass(frozen=True)
@@ -64,26 +48,13 @@ class Results:
 
     def __init__(self, folder: Path, run: str, epoch: int, stack: ExitStack) -> None:
         self.folder, self.run, self.epoch = folder, run, epoch
-        self.configuration = read_configuration(configuration_path(folder, run))
+        self.described = read_description(configuration_path(folder, run))
+        self.own, self.strategy = self.described.probworks, self.described.strategy
+        self._levels = {name: levels for name, _, levels in self.described.fields}
         self._stack = stack
         self._stores: dict[str, Store] = {}
-        try:
-            self.own: dict[str, Any] = dict(self.configuration.get("probworks", {}))
-            newer = self.own.get("format", FORMAT) > FORMAT
-            self.strategy = str(self.configuration["BERT_strategy"])
-            self._levels = {
-                entry[0]: [*map(int, entry[2])] for entry in self.configuration["fields"]
-            }
-            predicted = [str(entry[0]) for entry in self.configuration.get("fields_prediction", ())]
-        except (KeyError, TypeError, IndexError, ValueError):
-            raise self.fault("its JSON file lacks a valid BERT_strategy or fields") from None
-        if newer:
-            raise self.fault("a newer version of probworks wrote it")
-        self.overlap_rule: OverlapRule = (
-            "mean" if self.own.get("overlap_rule") == "mean" else "last"
-        )
         self.leaves = self._leaves()
-        self._require_whole(predicted)
+        self._require_whole([name for (name,) in self.described.fields_prediction])
         with_members = self.store("ens").leaves if self.has("ens") else set()
         self.with_ensemble = {group.partition("/")[0] for group in with_members}
 
@@ -116,12 +87,18 @@ class Results:
         if not self.leaves:
             raise self.fault("its stores hold no sample")
         numbers = [leaf.sample for leaves in self.leaves.values() for leaf in leaves]
-        first, stop = self.own.get("samples", (min(numbers), max(numbers) + 1))
+        first, stop = self.own.samples or (min(numbers), max(numbers) + 1)
         self.samples = range(first, stop)
         for field in {*predicted, *self.leaves}:
             present = {leaf.sample for leaf in self.leaves.get(field, ())}
             if (absent := next((n for n in self.samples if n not in present), None)) is not None:
                 raise self.fault(f"its stores lack sample {absent} of {field!r}")
+            counts = Counter(leaf.level for leaf in self.leaves.get(field, ()))
+            # AtmoRep may hide nothing on a level of one sample.
+            least = len(present) if self.own.samples else 1
+            for level in self.levels(field) if None not in counts else ():
+                if counts[level] < least:
+                    raise self.fault(f"its stores lack level {level} of {field!r}")
 
     def axes(self, group: str, store: str = "pred") -> Axes:
         axes = Axes(*(self.store(store).read(group, name) for name in ("datetime", "lat", "lon")))
@@ -133,7 +110,7 @@ class Results:
         return axes
 
     def levels(self, field: str) -> list[int]:
-        """Give the levels of a field in the cube layout."""
+        """Give the levels of a field."""
         # AtmoRep labels every field with the levels of the first, so the stored `ml` is no use.
         if field not in self._levels:
             raise self.fault(f"its JSON file has no field {field!r}")
@@ -142,7 +119,7 @@ class Results:
     def lead_hours(self, times: NDArray[np.datetime64]) -> list[float]:
         """Give the hours from a forecast's last input to each of its valid times."""
         hours = (times - times[0]) / np.timedelta64(1, "h")
-        stated = self.own.get("step_hours") or self.configuration.get("time_sampling", 1)
+        stated = self.own.step_hours or self.described.time_sampling
         return [*map(float, hours + (hours[1] if len(hours) > 1 else stated))]
 
     def values(self, field: str, leaf: Leaf) -> dict[str, NDArray[Any]]:

@@ -109,6 +109,11 @@ def read_date(given: Any) -> datetime:
         ) from None
 
 
+def _several_dates(given: Any) -> Any:
+    numbers = isinstance(given, list | tuple) and given and isinstance(given[0], int)
+    return [given] if numbers or isinstance(given, str | datetime) else given
+
+
 Date = Annotated[datetime, BeforeValidator(read_date)]
 Listed = BeforeValidator(lambda given: [given] if isinstance(given, int) else given)
 
@@ -125,7 +130,7 @@ class Options(Settings):
     rng_seed: Index = 0
     forecast_num_tokens: Count = 1
     idx_time_mask: Annotated[list[Index], Listed, Field(min_length=1)] | None = None
-    dates: list[Date] = Field([], max_length=MAX_DATES)
+    dates: Annotated[list[Date], BeforeValidator(_several_dates)] = Field([], max_length=MAX_DATES)
     token_overlap: tuple[Index, Index] = (0, 0)
     cur_date: Date = datetime(2018, 1, 1, 6)
     num_steps: Annotated[Count, Field(le=MAX_DATES)] = 62

@@ -16,8 +16,9 @@ from ..files import write_text
 from .archive import Archive
 from .capability import Batch, Cubes
 from .cutting import TileCutter, cut_cube
+from .description import FORMAT
 from .design import Design
-from .folder import FORMAT, configuration_path, store_path
+from .folder import configuration_path, store_path
 from .model import Answer, Predict, ask
 from .options import TokenField, used_options
 from .pieces import Values

@@ -115,11 +115,13 @@ def _sampled(design: Design, archive: Archive) -> Layout:
     rng = np.random.default_rng([options.rng_seed, PLACES])
     possible = archive.times[_complete(design, archive, options.years_val)]
 
+    hint = " Set years_test and months." if design.mode == "fixed_location" else ""
+
     def draw(among: NDArray[np.datetime64], count: int, when: str) -> NDArray[np.datetime64]:
         if not among.size:
             raise ProbworksError(
                 f"{archive.name} has no {steps} steps in a row that end in {when}; "
-                f"it spans {archive.span}."
+                f"it spans {archive.span}.{hint}"
             )
         # In order of time, so that no forecast's future has been shown by an earlier sample.
         return np.sort(np.resize(rng.permutation(among), count))

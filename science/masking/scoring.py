@@ -99,8 +99,8 @@ def score_results(
     the stitched files go to the folder `stitch_to`. Other modes pool their samples unweighted.
     """
     if results.strategy == "global_forecast":
-        parts = _score_globe(results, overlap_rule or results.overlap_rule, weighted, stitch_to)
+        parts = _score_globe(results, overlap_rule or results.own.overlap_rule, weighted, stitch_to)
     else:
         parts = _score_samples(results)
-    mode = results.own.get("mode", results.strategy)
+    mode = results.own.mode or results.strategy
     return Scores(results.run, str(results.folder), mode, len(results.samples), **parts)

@@ -58,7 +58,7 @@ def stitched_files(
             dims.append(_axis(file, _name(file, "level", levels, field), levels))
         variable = file.createVariable(field, "f4", (*dims, "latitude", "longitude"))
         variable.set_auto_maskandscale(False)
-        if units := results.own.get("units", {}).get(field):
+        if units := results.own.units.get(field):
             variable.units = units
 
     def write(field: str, date: int, band: Band) -> None:

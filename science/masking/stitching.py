@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .folder import Axes, Leaf, Results
-from .options import read_date
 from .scores import OverlapRule
 
 MAX_GRID_POINTS = 1 << 28
@@ -62,8 +61,8 @@ class Mosaic:
         own = self.results.own
         if not all(axis.ndim == 1 and axis.size for axis in vars(tile).values()):
             raise self.results.fault("a global forecast needs the cube layout")
-        if "latitude" in own:
-            return np.array(own["latitude"], float), np.array(own["longitude"], float)
+        if own.latitude and own.longitude:
+            return np.array(own.latitude), np.array(own.longitude)
         # AtmoRep tiles the whole globe, so points that its tiles leave out count as uncovered.
         down, across = -np.diff(tile.lat[:2]).sum(), (np.diff(tile.lon[:2]) % 360).sum()
         if min(down, across) <= 0 or MAX_GRID_POINTS * down * across < 180 * 360:
@@ -98,10 +97,7 @@ class Mosaic:
         raise self.results.fault(f"{leaf.group} is not on the grid and steps of the first tile")
 
     def _require_all_dates(self) -> None:
-        try:
-            dates = [read_date(date) for date in self.results.configuration.get("dates") or ()]
-        except (ValueError, TypeError) as error:
-            raise self.results.fault(f"in its JSON file, {error}") from None
+        dates = self.results.described.dates or []
         for date in np.setdiff1d(np.array(dates, "datetime64[s]"), self.times[:, -1])[:1]:
             raise self.results.fault(f"its JSON file lists {date}, but no tile ends then")
         if len(self.tiles) < len(self.results.leaves) * len(self.times):

@@ -48,7 +48,7 @@ def _view(
     results: Results, field: str, level: int, times: NDArray[np.datetime64], *arrays: Any
 ) -> View:
     before, shown = (str(time).replace("T", " ") for time in times.astype("datetime64[m]"))
-    return View(field, level, results.own.get("units", {}).get(field, ""), before, shown, *arrays)
+    return View(field, level, results.own.units.get(field, ""), before, shown, *arrays)
 
 
 def _ends(results: Results, field: str, leaf: Leaf) -> Arrays:
@@ -116,7 +116,7 @@ def thumbnails(folder: Path) -> dict[str, dict[str, Any]]:
     """Give the first view of each field as plain values, coarse enough to store with a score."""
     found: dict[str, dict[str, Any]] = {}
     with open_results(folder) as results:
-        for view in views(results, 0, results.overlap_rule):
+        for view in views(results, 0, results.own.overlap_rule):
             rows, columns = (
                 slice(None, None, -(-len(axis) // 96)) for axis in (view.lat, view.lon)
             )
