@@ -36,6 +36,7 @@ _NOT_PASSED_ON = {
     *("--output", "--error", "--chdir", "--job-name"),
     *("--wait", "--parsable", "--hold", "--requeue", "--no-requeue"),
 }
+_DEMANDED = ("--constraint=", "--reservation=", "--wckey=")
 _PYTHON = f"{shlex.quote(sys.executable)} -P -m"
 
 
@@ -118,7 +119,7 @@ def _amplitude(run: _Keys, perturb: _Keys) -> float:
     """What the run script is given, else what `perturb` is."""
     for key, value in zip(run.texts("lhs"), run.texts("rhs_new"), strict=False):
         with suppress(ValueError):
-            if "amp" in key.lower() and not perturb.texts("files"):
+            if "ampl" in key.lower() and not perturb.texts("files"):
                 return float(value.lower().replace("d", "e"))
     return perturb.number("perturb_amplitude", 1e-14)
 
@@ -231,15 +232,17 @@ def _campaign(path: Path, sections: configuration.Configuration) -> dict[str, An
     on_slurm = bool(submit) and Path(submit[0]).name == "sbatch"
     in_turn = not run.is_on("parallel")
 
-    lines = [*_run_command(script, run, stats, perturb, used)]
+    lines = [*_run_command(script, run, stats, perturb, ran)]
     parts = [lines + ["--one-at-a-time"] * (in_turn and not on_slurm)]
     if perturb.texts("files"):
         parts.insert(0, _perturb_command(perturb, run.text("member_type", "")))
     build: dict[str, Any] = {"command": "".join(" \\\n  ".join(part) + "\n" for part in parts)}
     options = _check(stats, tolerance, check)
+    if held_out := [member for member in ran if member not in used]:
+        options["held_out"] = held_out
     builds = {"model": build}
     if not options.keys() & {"reference", "current"}:
-        builds["repeat"] = build  # a run held against itself would pass whatever it held
+        builds["repeat"] = build  # a run held against itself could never fail
     campaign = {
         "name": run.text("experiment_name", path.stem),
         "builds": builds,
@@ -258,6 +261,9 @@ def _campaign(path: Path, sections: configuration.Configuration) -> dict[str, An
         campaign["analysis"] = {
             key: resources[key] for key in ("partition", "qos") if key in resources
         }
+        # Sites that demand one of these of every job would refuse the analysis without it.
+        if demanded := [o for o in resources.get("options", ()) if o.startswith(_DEMANDED)]:
+            campaign["analysis"]["options"] = demanded
         campaign |= {"slurm": {"max_queued": 1}} if in_turn else {}
     return campaign
 

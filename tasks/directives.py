@@ -24,6 +24,7 @@ _LONG_NAMES = {
     "t": "time",
     "W": "wait",
 }
+_NEXT_COMPONENT = ("hetjob", "packjob", ":")
 
 
 def _directive_words(script: str) -> list[str]:
@@ -52,7 +53,7 @@ def sbatch_options(script: str, arguments: Sequence[str] = ()) -> dict[str, str]
                 f"--{_LONG_NAMES[word[1]]}" if word[1] in _LONG_NAMES else word[:2],
                 word[2:],
             )
-        elif flag and not options[flag]:
+        elif flag and not options[flag] and word not in _NEXT_COMPONENT:
             value = word
         else:
             raise ProbworksError(

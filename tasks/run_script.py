@@ -4,8 +4,10 @@ folders, then link what it wrote, and nothing older, into the attempt's director
 
 import fcntl
 import os
+import re
 import shlex
 import shutil
+import socket
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,13 +23,17 @@ from ..science.errors import ProbworksError
 from .directives import sbatch_options
 
 ASIDE = ".previous"
+_LOCK = ".one-at-a-time"
 
 
 @contextmanager
 def _earlier_output_aside(
     folder: Path, patterns: Sequence[str], inputs: Sequence[Path]
 ) -> Iterator[None]:
-    """Keep the model from adding to old output. If it fails, what it did not replace comes back."""
+    """Keep the model from adding to old output.
+
+    What a successful run replaced is dropped. After a failure, what was not replaced comes back.
+    """
     moved = {}
     try:
         for name in output_stamps(folder, patterns):
@@ -42,6 +48,11 @@ def _earlier_output_aside(
             if not path.exists() and aside.exists() and path.parent.exists():
                 aside.replace(path)
         raise
+    for path, aside in moved.items():
+        if path.exists() and aside.exists():
+            shutil.rmtree(aside) if aside.is_dir() else aside.unlink()
+            with suppress(OSError):
+                os.removedirs(aside.parent)
 
 
 def _as_batch_job(script: Path, folder: Path, arguments: Sequence[str]) -> int:
@@ -51,20 +62,19 @@ def _as_batch_job(script: Path, folder: Path, arguments: Sequence[str]) -> int:
     name, job = options.get("--job-name", script.name), os.environ.get("SLURM_JOB_ID", "0")
     environ = {**os.environ, "SLURM_SUBMIT_DIR": str(folder), "SLURM_JOB_NAME": name}
     folder /= options.get("--chdir", "")
-    copiers = {}
-    for flag in ("--output", "--error"):
-        if log := options.get(flag):
-            for mark, value in {
-                "j": job,
-                "J": job,
-                "A": job,
-                "x": name,
-                "u": os.environ.get("USER", ""),
-            }.items():
-                log = log.replace(f"%{mark}", value)
-            same = flag == "--error" and options[flag] == options.get("--output")
-            if not same:
-                copiers[flag] = subprocess.Popen(["tee", folder / log], stdin=subprocess.PIPE)
+    marks = {"%": "%", "j": job, "J": job, "A": job, "x": name, "u": os.environ.get("USER", "")}
+    marks["N"] = socket.gethostname().partition(".")[0]
+    logs = {
+        flag: re.sub(r"%\d*(.)", lambda mark: marks.get(mark[1], mark[0]), options[flag])
+        for flag in ("--output", "--error")
+        if options.get(flag)
+    }
+    if logs.get("--error") == logs.get("--output"):
+        logs.pop("--error", None)
+    copiers = {
+        flag: subprocess.Popen(["tee", folder / log], stdin=subprocess.PIPE)
+        for flag, log in logs.items()
+    }
     pipes = {flag: copier.stdin for flag, copier in copiers.items()}
     interpreter = text[2:].partition("\n")[0].split(maxsplit=1) if text[:2] == "#!" else ["sh"]
     status = subprocess.call(
@@ -137,8 +147,9 @@ def run_script(
         path(places["member_" * bool(member) + key]) for key in ("output_dir", "run_dir")
     )
     try:
-        if one_at_a_time:  # held until this process ends
-            fcntl.flock(os.open(places["run_dir"], os.O_RDONLY), fcntl.LOCK_EX)
+        if one_at_a_time:  # held until this process ends; NFS locks only what is open for writing
+            lock = os.open(Path(places["run_dir"], _LOCK), os.O_WRONLY | os.O_CREAT, 0o666)
+            fcntl.flock(lock, fcntl.LOCK_EX)
         if member:
             amplitude = os.environ["PROBWORKS_AMPLITUDE"]
             changes = [

@@ -10,7 +10,7 @@ from ...science.errors import ProbworksError
 from ...science.files import write_text
 from . import log, pairs
 from .command import AMOUNT, member_type_option, probtest_command
-from .tolerance import stats_files, warn_of_unperturbed
+from .tolerance import spare_ensemble, stats_files, warn_of_unperturbed
 
 _COUNT = click.IntRange(1, MAX_MEMBERS)
 
@@ -76,6 +76,7 @@ def select_members(
         raise ProbworksError("max_member_count must be smaller than total_member_count.")
     if not selected_members_file_name:
         raise click.UsageError("Missing option '--selected-members-file-name'.")
+    spare_ensemble(files, target, selected_members_file_name)
     found = selection.select_members(
         read_stats(files[0]),
         map(read_stats, files[1:]),

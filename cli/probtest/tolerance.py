@@ -32,6 +32,13 @@ def _feedback_files(template: str, members: Sequence[int], member_type: str) -> 
     ]
 
 
+def spare_ensemble(files: Sequence[Path], *targets: str) -> None:
+    ensemble = set(map(Path.resolve, files))
+    for target in targets:
+        if Path(target).resolve() in ensemble:
+            raise click.UsageError(f"The result would overwrite the ensemble's {target}.")
+
+
 def warn_of_unperturbed(unperturbed: Sequence[str], members: int) -> None:
     from ...science.ensemble.coverage import some
 
@@ -89,7 +96,6 @@ def tolerance(
         feedback = _feedback_files(template, member_ids, member_type)
         if pairs.is_feedback(feedback[0]) or pairs.is_feedback(feedback[1]):
             files, derive = feedback, _from_feedback
-        if Path(target).resolve() in map(Path.resolve, files):
-            raise click.UsageError(f"The tolerances would overwrite the ensemble's {target}.")
+        spare_ensemble(files, target)
         derive(files, Path(target), minimum_tolerance)
         log.info(f"writing tolerance file to {target}")

@@ -219,6 +219,8 @@ def check_stats(
         warnings.append(f"no number in either run, so not checked: {empty}")
     if loose := named((limits >= 1).any(axis=(1, 2))):
         warnings.append(f"the tolerance lets an error of 100% pass in {loose}")
+    if not (limits > 0).any() and (limits == 0).any():
+        warnings.append("all tolerances are zero. Did the perturbation reach the model?")
     if beyond.any():
         warnings += _stale_reference(reference, aligned, beyond)
     levels = numbers.any(axis=(1, 2))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from ...reports.blocks import Block, Paragraph, Table
 from ...science.ensemble.configuration import for_member
@@ -16,7 +16,7 @@ from ...science.settings import RelativePath, Text
 from ...suites.record import ScoreRecord
 from ..check import Check, Experiment
 from ..step import Job, Result, Step
-from .ensemble import EnsembleCheck, tolerance_step
+from .ensemble import EnsembleCheck, stats_step, tolerance_step
 from .ensemble_steps import STATS, TOLERANCE
 
 
@@ -68,12 +68,19 @@ def score_files(job: Job) -> Result:
     return Result(scores=[score])
 
 
+def _lacking(role: str, path: Path, *, unperturbed: Path) -> str:
+    advice = f"; to start from this run, copy {unperturbed} there" if role == "reference" else ""
+    return f"stats and tolerances are written, but there is no {role} file {path} to check{advice}"
+
+
 class ProbtestCheck(Check):
     """Builds are judged as by the ensemble check with `rule: probtest`, and so are the files."""
 
     factor: float = Field(5.0, gt=0)
     minimum_tolerance: float = Field(0.0, ge=0)
     member_type: Text = ""
+    held_out: list[PositiveInt] = Field(default_factory=list)
+    """Members that are run and reduced, but do not count for the tolerances."""
     write_stats: RelativePath
     """Where each run's stats go; with `{member_id}`."""
     write_unperturbed: list[RelativePath] = Field(default_factory=list)
@@ -102,9 +109,9 @@ class ProbtestCheck(Check):
         own = {
             Path(for_member(str(self.write_stats), n, self.member_type)): stats[n] for n in stats
         }
-        pairs = [("run", None)] * bool(self.reference) + [("file", self.current)] * bool(
-            self.current
-        )
+        pairs: list[tuple[str, Path | None]] = [("run", None)] if self.reference else []
+        if self.current:
+            pairs.append(("file", self.current))
         steps = []
         for name, current in pairs:
             needs = {"ensemble": [ensemble]}
@@ -122,12 +129,7 @@ class ProbtestCheck(Check):
                 elif path.is_file():
                     params[role] = str(experiment.freeze(path))
                 else:
-                    params["obstacle"] = (
-                        f"stats and tolerances are written, but there is no {role} file {path} "
-                        "to check with"
-                    ) + f"; to start from this run, copy {next(iter(own))} there" * (
-                        role == "reference"
-                    )
+                    params["obstacle"] = _lacking(role, path, unperturbed=next(iter(own)))
             build = stats[0].build
             steps.append(Step(f"{build}/check-{name}", score_files, params, needs, build=build))
         return steps
@@ -136,12 +138,11 @@ class ProbtestCheck(Check):
         if "{member_id}" not in str(self.write_stats):
             raise ProbworksError(f"The stats file name {self.write_stats} needs {{member_id}}.")
         ensemble = tolerance_step(experiment, projections=False, minimum=self.minimum_tolerance)
-        members = [0, *experiment.member_ids]
-        stats = dict(
-            zip(members, [*ensemble.needs["reference"], *ensemble.needs["members"]], strict=True)
-        )
+        members = [0, *experiment.member_ids, *self.held_out]
+        build = ensemble.needs["reference"][0].build
+        stats = {n: stats_step(experiment, build, n, projections=False) for n in members}
         params = {
-            "members": members,
+            "members": list(stats),
             "type": self.member_type,
             "stats": str(self.write_stats),
             "also": list(map(str, self.write_unperturbed)),
