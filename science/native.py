@@ -7,11 +7,13 @@ releases the GIL.
 
 import ctypes
 import hashlib
-import inspect
 import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +23,12 @@ from .files import replacing
 
 _lock = threading.Lock()
 _ENTRY = "probworks_kernel"
+_LOOSE = frozenset({"reassoc", "contract", "arcp", "nsz"})  # NaN and infinity keep their meaning
 
 
-def _compile(function: Callable[..., None], kinds: tuple[str, ...], machine: Any) -> bytes:
+def _compile(
+    function: Callable[..., None], kinds: tuple[str, ...], liberties: frozenset[str], machine: Any
+) -> bytes:
     import llvmlite.binding as llvm
     import numba
 
@@ -33,8 +38,7 @@ def _compile(function: Callable[..., None], kinds: tuple[str, ...], machine: Any
             for kind in kinds
         )
     )
-    loose = {"reassoc", "contract", "arcp", "nsz"}  # NaN and infinity keep their meaning
-    compiled = numba.cfunc(signature, error_model="numpy", fastmath=loose)(function)
+    compiled = numba.cfunc(signature, error_model="numpy", fastmath=set(liberties))(function)
     module = llvm.parse_assembly(compiled.inspect_llvm())
     for symbol in (*module.functions, *module.global_variables):
         if symbol.name == compiled.native_name:
@@ -49,40 +53,75 @@ def _compile(function: Callable[..., None], kinds: tuple[str, ...], machine: Any
     return bytes(machine.emit_object(module))
 
 
-def _load(function: Callable[..., None], kinds: tuple[str, ...]) -> Any:
-    import llvmlite
-    import llvmlite.binding as llvm
+@dataclass(frozen=True)
+class _Kernel:
+    name: str
+    function: Callable[[], Callable[..., None]]
+    """Called only if there is something to compile."""
+    sources: tuple[Path, ...]
+    liberties: frozenset[str]
+    loaded: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    processor = {
-        "cpu": llvm.get_host_cpu_name(),
-        "features": llvm.get_host_cpu_features().flatten(),
-    }
-    machine = llvm.Target.from_default_triple().create_target_machine(**processor, opt=3, jit=True)
-    sources = [Path(name).read_bytes() for name in (inspect.getfile(function), __file__)]
-    identity = repr((sources, kinds, processor, llvmlite.__version__)).encode()
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
-    path = (
-        cache / "probworks/kernels" / f"{function.__name__}-{hashlib.sha256(identity).hexdigest()}"
-    )
-    stored = b""
-    with suppress(OSError):
-        stored = path.read_bytes()
-    code = stored[32:]
-    if stored[:32] != hashlib.sha256(code).digest():
-        code = _compile(function, kinds, machine)
-        with suppress(OSError), replacing(path) as scratch:
-            scratch.write_bytes(hashlib.sha256(code).digest() + code)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    prototype = ctypes.CFUNCTYPE(
-        None, *(ctypes.c_void_p if kind[0] == "*" else ctypes.c_ssize_t for kind in kinds)
-    )
-    entry: Any = prototype(engine.get_function_address(_ENTRY))
-    entry.engine = engine  # owns the code
-    return entry
+    def _load(self, kinds: tuple[str, ...]) -> Any:
+        import llvmlite
+        import llvmlite.binding as llvm
+
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        processor = {
+            "cpu": llvm.get_host_cpu_name(),
+            "features": llvm.get_host_cpu_features().flatten(),
+        }
+        target = llvm.Target.from_default_triple()
+        machine = target.create_target_machine(**processor, opt=3, jit=True)
+        sources = [path.read_bytes() for path in (*self.sources, Path(__file__))]
+        identity = repr((sources, kinds, processor, llvmlite.__version__)).encode()
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
+        path = cache / "probworks/kernels" / f"{self.name}-{hashlib.sha256(identity).hexdigest()}"
+        stored = b""
+        with suppress(OSError):
+            stored = path.read_bytes()
+        code = stored[32:]
+        if stored[:32] != hashlib.sha256(code).digest():
+            code = _compile(self.function(), kinds, self.liberties, machine)
+            with suppress(OSError), replacing(path) as scratch:
+                scratch.write_bytes(hashlib.sha256(code).digest() + code)
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        prototype = ctypes.CFUNCTYPE(
+            None, *(ctypes.c_void_p if kind[0] == "*" else ctypes.c_ssize_t for kind in kinds)
+        )
+        entry: Any = prototype(engine.get_function_address(_ENTRY))
+        entry.engine = engine  # owns the code
+        return entry
+
+    def __call__(self, *arguments: Any) -> None:
+        types: list[Any] = []
+        plain = []
+        for argument in arguments:
+            if isinstance(argument, np.ndarray):
+                if not (argument.flags.c_contiguous and argument.dtype.isnative):
+                    raise TypeError(f"{self.name} takes contiguous, native arrays")
+                types.append(argument.dtype.type)
+                plain.append(argument.ctypes.data)
+            else:
+                types.append(None)
+                plain.append(int(argument))
+        key = tuple(types)
+        if key not in self.loaded:
+            with _lock:
+                if key not in self.loaded:
+                    kinds = tuple(f"*{kind.__name__}" if kind else "int" for kind in key)
+                    self.loaded[key] = self._load(kinds)
+        self.loaded[key](*plain)
+
+
+def aligned(count: int, dtype: Any) -> Any:
+    """Give an empty array that starts on a cache line. Wide loads cost double elsewhere."""
+    size = count * np.dtype(dtype).itemsize
+    room = np.empty(size + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:size].view(dtype)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
@@ -91,24 +130,16 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     It writes its results into its arguments. It may not allocate, raise or call other kernels,
     and no index is checked. Sums may be reordered.
     """
-    loaded: dict[tuple[str, ...], Any] = {}
+    source = Path(function.__code__.co_filename)
+    return _Kernel(function.__name__, lambda: function, (source,), _LOOSE)
 
-    def call(*arguments: Any) -> None:
-        kinds, plain = [], []
-        for argument in arguments:
-            if isinstance(argument, np.ndarray):
-                if not (argument.flags.c_contiguous and argument.dtype.isnative):
-                    raise TypeError(f"{function.__name__} takes contiguous, native arrays")
-                kinds.append(f"*{argument.dtype.type.__name__}")
-                plain.append(argument.ctypes.data)
-            else:
-                kinds.append("int")
-                plain.append(int(argument))
-        key = tuple(kinds)
-        if key not in loaded:
-            with _lock:
-                if key not in loaded:
-                    loaded[key] = _load(function, key)
-        loaded[key](*plain)
 
-    return call
+def exact_kernel(module: str, name: str) -> Callable[..., None]:
+    """As `kernel`, but the arithmetic is done as written.
+
+    The module is imported only to compile, so it may use numba and `intrinsics`. A change in any
+    other file that it imports goes unnoticed.
+    """
+    spec = find_spec(module)
+    sources = Path(str(spec and spec.origin)), Path(__file__).with_name("intrinsics.py")
+    return _Kernel(name, lambda: getattr(import_module(module), name), sources, frozenset())

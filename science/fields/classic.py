@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from .runs import Placement
 from .tiles import Storage, assemble, c_strides
 from .variable import Array, Box, Variable, Variables, reading
 
@@ -149,7 +150,11 @@ def _variable(
 
     dtype = entry.dtype.newbyteorder("=")
     fetch = partial(assemble, chunk, chunks, dtype)
-    return Variable(path, entry.name, entry.dims, shape, dtype, entry.attrs, fetch, chunks)
+    start = np.full([1] * len(shape), entry.begin)
+    locate = partial(Placement, storage, entry.dtype, shape, shape, strides, start)
+    return Variable(
+        path, entry.name, entry.dims, shape, dtype, entry.attrs, fetch, chunks, locate=locate
+    )
 
 
 @contextmanager

@@ -48,6 +48,10 @@ class Field:
     def size(self, axes: Sequence[int]) -> int:
         return prod(self.variable.shape[axis] for axis in axes)
 
+    @property
+    def cells(self) -> int:
+        return self.size(self.horizontal)
+
 
 class _Dimensions:
     """What one file says about its dimensions. Each coordinate is read once."""

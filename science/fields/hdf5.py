@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise, product
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5o, h5s, h5z
 
+from ..native import exact_kernel
+from .runs import Placement
 from .tiles import Storage, assemble, c_strides
 from .variable import NETCDF_LOCK, UNWRITTEN, Array, Box, Variable, Variables, extents, reading
 
@@ -26,6 +29,8 @@ _BOOKKEEPING = {
     *("CLASS", "NAME", "DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST"),
     *("_Netcdf4Dimid", "_Netcdf4Coordinates"),
 }
+
+_unshuffle = exact_kernel(f"{__package__}.loops", "unshuffle")
 
 
 def _attribute(node: Any, name: str) -> Any:
@@ -61,15 +66,10 @@ class _Attributes(Mapping[str, Any]):
         return len(self.known)
 
 
-def _unshuffle(shuffled: Array, itemsize: int) -> Array:
-    """Interleave the planes of first, second... bytes, in slices that stay in cache."""
-    planes = shuffled.reshape(itemsize, -1)
-    cells = np.empty((planes.shape[1], itemsize), np.uint8)
-    for start in range(0, len(cells), 1 << 18):
-        part = slice(start, start + (1 << 18))
-        for n, plane in enumerate(planes):
-            cells[part, n] = plane[part]
-    return cells.reshape(-1)
+def _unshuffled(planes: Array, itemsize: int) -> Array:
+    cells = np.empty(planes.size // itemsize, f"u{itemsize}")
+    _unshuffle(planes, cells, cells.size)
+    return cells
 
 
 @dataclass
@@ -111,11 +111,11 @@ class _Dataset:
         return int(prod(self.chunks) * self.dtype.itemsize)
 
     @cached_property
-    def direct(self) -> bool:
-        """Whether the stored bytes are laid out as NumPy's, and worth fetching ourselves."""
+    def plain(self) -> bool:
+        """Whether the stored bytes are laid out as NumPy's, so that we can fetch them."""
         return bool(
-            self.chunk_bytes >= _SMALL
-            and self.dtype.kind in "iuf"
+            self.dtype.kind in "iuf"
+            and self.dtype.itemsize <= 8
             and self.filters in _OUR_FILTERS
             and self.node.get_type() == h5py.h5t.py_create(self.dtype)
             and not self.file.handle.userblock_size
@@ -131,9 +131,30 @@ class _Dataset:
         listed: list[Any] = []
         self.node.chunk_iter(listed.append)
         places = {c.chunk_offset: (c.byte_offset, c.size, c.filter_mask) for c in listed}
-        if len(places) < len(listed) or any(np.greater_equal(list(places) or 0, self.shape).flat):
+        origins = np.array(list(places), np.uint64).reshape(-1, len(self.shape))
+        spans = sorted(places.values())
+        if (
+            len(places) < len(listed)
+            or (origins >= self.shape).any()
+            or any(start + length > after[0] for (start, length, _), after in pairwise(spans))
+        ):
             raise ValueError(f"the index of {self.name} lists chunks that cannot be")
         return places
+
+    def locate(self, shape: tuple[int, ...]) -> Placement | None:
+        if self.filters or shape != self.shape or not self.plain:
+            return None
+        grid = [range(0, size, chunk) for size, chunk in zip(shape, self.chunks, strict=True)]
+        if len(self.places) != prod(map(len, grid)):
+            return None
+        starts, lengths, _ = zip(*(self.places[origin] for origin in product(*grid)), strict=True)
+        if set(lengths) != {self.chunk_bytes}:
+            raise ValueError(f"a chunk of {self.name} has the wrong size")
+        # Beyond the end, a start might not even fit the integers that offsets are counted in.
+        self.file.storage.window(max(starts), 1)
+        strides = c_strides(self.chunks, self.dtype.itemsize)
+        table = np.reshape(starts, list(map(len, grid)))
+        return Placement(self.file.storage, self.dtype, shape, self.chunks, strides, table)
 
     @cached_property
     def unwritten(self) -> Any:
@@ -159,11 +180,11 @@ class _Dataset:
         if data.size != self.chunk_bytes:
             raise ValueError(f"a chunk of {self.name} has the wrong size")
         if _SHUFFLE in applied:
-            data = _unshuffle(data, self.dtype.itemsize)
+            data = _unshuffled(data, self.dtype.itemsize)
         return data.view(self.dtype).reshape(self.chunks)[part]
 
     def stored(self, box: Box) -> Array:
-        if self.direct:
+        if self.chunk_bytes >= _SMALL and self.plain:
             return assemble(self.chunk, self.chunks, self.dtype.newbyteorder("="), box)
         if not _H5PY_FILTERS.issuperset(self.filters):
             with NETCDF_LOCK:
@@ -245,16 +266,18 @@ def _variables(file: _File) -> Variables:
     variables = {}
     for dataset, names in axes.items():
         name = dataset.name.replace("_nc4_non_coord_", "")
+        shape = tuple(lengths.get(scale, n) for scale, n in zip(names, dataset.shape, strict=True))
         variables[name] = Variable(
             file.path,
             name,
             tuple(scale.rpartition("/")[2] or f"dim_{n}" for n, scale in enumerate(names)),
-            tuple(lengths.get(scale, n) for scale, n in zip(names, dataset.shape, strict=True)),
+            shape,
             dataset.dtype if dataset.dtype.isnative else dataset.dtype.newbyteorder("="),
             dataset.attrs,
             dataset.fetch,
             dataset.chunks,
             compressed=bool(dataset.filters),
+            locate=partial(dataset.locate, shape),
         )
     return variables
 

@@ -1,27 +1,30 @@
-"""Mean, max and min over the horizontal axes, in one pass and with probtest's last digits.
-
-The order of summation is part of the stats format. It is that of NumPy 2.2: neighbouring cells are
-summed pairwise in pieces of 8192, and the pieces are added one after the other.
-"""
+"""Mean, max, min and projections over the horizontal axes, in one pass over the cells."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product, takewhile
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from ..ensemble.tables import STATISTICS, Floats
-from .blocks import BLOCK, cuts, footprint
+from ..native import aligned, exact_kernel
+from .blocks import BLOCK, c_order_boxes, cuts, footprint
 from .dimensions import Field
-from .projections import PROJECTIONS, signed_sums
-from .variable import Array, Box, Coding
+from .projections import PROJECTIONS, SIGNS_OF_BYTE, sign_bytes
+from .runs import RESIDENT, Placement, Runs
+from .variable import UNWRITTEN, Array, Box, Coding, reading
 
 COLUMNS = (*STATISTICS, "cells", *PROJECTIONS)
 """What is found for each level and step. `cells` counts those that are not missing."""
 
 _PIECE = 8192
-_ROWS_SHARING_SIGNS = 12
+"""Cells that are summed pairwise. Rows are cut only between such pieces."""
+_IN_PLACE = range(1 << 16, 24 << 20)
+"""Bytes: less is cheaper to copy than to locate, and more makes several jobs."""
+
+_reduce_rows = exact_kernel(f"{__package__}.loops", "reduce_rows")
 
 
 def _neighbours(field: Field) -> int:
@@ -41,7 +44,7 @@ def _in_multiples(blocks: Iterable[Array], unit: int) -> Iterator[Array]:
                 continue
             yield rest
         whole = block.shape[1] // unit * unit
-        step = max(1, BLOCK // len(block) // unit) * unit
+        step = max(1, BLOCK // unit) * unit
         for start in range(0, whole, step):
             yield block[:, start : min(start + step, whole)]
         rest = block[:, whole:].copy() if whole < block.shape[1] else None
@@ -50,60 +53,14 @@ def _in_multiples(blocks: Iterable[Array], unit: int) -> Iterator[Array]:
         yield rest
 
 
-def _piece_sums(runs: Array, dtype: np.dtype[np.floating]) -> Array:
-    """Sum runs[row, run, cell] in pieces; gives [row, piece]."""
-    rows, count, length = runs.shape
-    whole = length // _PIECE * _PIECE
-    parts = [runs[..., :whole].reshape(rows, count, -1, _PIECE), runs[..., None, whole:]]
-    sums = [np.add.reduce(part, axis=-1, dtype=dtype) for part in parts if part.size]
-    return np.concatenate(sums, axis=-1).reshape(rows, -1)
+def _markers(coding: Coding) -> list[Any]:
+    return [marker for marker in coding.markers if marker == marker]
 
 
-def _extend(extreme: Floats, found: Array, values: Array, choose: np.ufunc) -> None:
-    """Take `found`, the extremes of the rows of `values`, into the running `extreme`."""
-    before = extreme.copy()
-    choose(extreme, found, out=extreme)
-    zeros = np.flatnonzero(extreme == 0)
-    if zeros.size and values.dtype.kind == "f":
-        # Whether 0.0 or -0.0 wins depends on the type and the order, so both must be probtest's.
-        bits = values.view(f"i{values.itemsize}")
-        for row in zeros[bits.min(axis=1)[zeros] == np.iinfo(bits.dtype).min]:
-            running = None if np.isinf(before[row]) else before[row]
-            for start in range(0, values.shape[1], _PIECE):
-                piece = values[row, start : start + _PIECE].astype(np.float64)
-                running = choose.reduce(piece, initial=running)
-            extreme[row] = running
-
-
-def _may_be_missing(coding: Coding, low: Array, high: Array) -> bool:
-    least, most = low.min(), high.max()
-    return any(least != least or least <= marker <= most for marker in coding.markers)
-
-
-def _accumulate(found: Floats, stored: Array, coding: Coding) -> Array:
-    """Add stored[row, cell] to the extremes and counts. Gives the values, 0 where missing."""
-    low, high = stored.min(axis=1), stored.max(axis=1)
-    missing = coding.missing(stored) if _may_be_missing(coding, low, high) else None
-    values, extremes = stored, (np.maximum, np.minimum)
-    if coding.packed or (missing is not None and stored.dtype.kind != "f"):
-        values = coding.unpack(stored)
-    found[:, 3] += stored.shape[1]
-    if missing is not None:
-        # A cell with all bits set is NaN. Setting and clearing them is far faster than `where`.
-        ones = np.negative(missing.view(np.int8)).astype(f"i{values.itemsize}")
-        found[:, 3] += ones.sum(axis=1, dtype=np.promote_types(ones.dtype, np.int32))
-        values = (values.view(ones.dtype) | ones).view(values.dtype)
-        extremes = (np.fmax, np.fmin)
-    spoilt = np.isnan(found[:, 1])
-    if all(marker == marker for marker in coding.markers):
-        spoilt |= np.isnan(low)
-    for column, choose, known in zip((1, 2), extremes, (high, low), strict=True):
-        here = known if values is stored else choose.reduce(values, axis=1)
-        _extend(found[:, column], here, values, choose)
-    found[spoilt, 1:3] = np.nan
-    if missing is not None:
-        np.bitwise_xor(values.view(ones.dtype), ones, out=values.view(ones.dtype))
-    return values
+def _is_plain(field: Field) -> bool:
+    """Whether the kernel understands the stored numbers. It knows two markers."""
+    floats = field.variable.dtype in (np.float32, np.float64)
+    return floats and not field.coding.packed and len(_markers(field.coding)) <= 2
 
 
 @dataclass(frozen=True)
@@ -115,70 +72,134 @@ class Job:
     found: Floats
     """Takes the result. Its axes are the variable's, less the horizontal ones, and COLUMNS."""
     sum_type: np.dtype[np.floating]
+    placement: Placement | None
+    """If the cells can be read where they lie. There is one box then, without horizontal axes."""
+
+    @property
+    def rows(self) -> int:
+        return prod(self.found.shape[:-1])
 
     @property
     def weight(self) -> int:
+        if self.placement:
+            return min(RESIDENT, self.rows * self.field.cells * self.placement.dtype.itemsize)
         return footprint(self.field.variable, self.boxes[0])
 
-    def _blocks(self) -> Iterator[Array]:
-        horizontal, rows = self.field.horizontal, prod(self.found.shape[:-1])
-        last = range(-len(horizontal), 0)
-        for box in self.boxes:
-            block = np.moveaxis(self.field.variable.read(box), horizontal, last).reshape(rows, -1)
-            yield block if block.strides[1] == block.itemsize else np.ascontiguousarray(block)
+    def _blocks(self, unit: int) -> Iterator[tuple[slice, int, Array]]:
+        """Give rows, their first cell, and their stored values[row, cell]."""
+        horizontal, start = self.field.horizontal, 0
+        blocks = (
+            np.moveaxis(self.field.variable.read(box), horizontal, range(-len(horizontal), 0))
+            .reshape(self.rows, -1)
+            for box in self.boxes
+        )  # fmt: skip
+        whole = len(self.boxes) == 1 and self.field.cells <= BLOCK
+        for block in blocks if whole else _in_multiples(blocks, unit):
+            step = max(1, BLOCK // block.shape[1])
+            for row in range(0, self.rows, step):
+                yield slice(row, row + step), start, block[row : row + step]
+            start += block.shape[1]
             del block
 
-    def run(self) -> None:
-        cells, neighbours = self.field.size(self.field.horizontal), _neighbours(self.field)
-        found = np.zeros((prod(self.found.shape[:-1]), self.found.shape[-1]))
-        found[:, 1:3] = -np.inf, np.inf
-        unit = cells if len(self.boxes) == 1 and len(found) * cells <= BLOCK else _PIECE
-        start = 0
-        with np.errstate(all="ignore"):
-            for block in _in_multiples(self._blocks(), unit if neighbours == cells else neighbours):
-                width = block.shape[1]
-                run, step = min(neighbours, width), max(1, BLOCK // width)
-                for row in range(0, len(block), step):
-                    self._add(found[row : row + step], block[row : row + step], start, run)
-                start += width
-                del block
-            found[:, 0] = (found[:, 0] / found[:, 3]).astype(self.sum_type)
-            found[:, 4:] /= np.sqrt(found[:, 3:4])
-        found[found[:, 3] == 0, 1:3] = np.nan
-        self.found[...] = found.reshape(self.found.shape)
+    def _runs(self, unit: int) -> Iterator[Runs]:
+        if self.placement:
+            with reading(self.field.variable.path):
+                yield from self.placement.runs(self.boxes[0], unit)
+            return
+        coding, plain = self.field.coding, _is_plain(self.field)
+        for rows, start, stored in self._blocks(unit):
+            values = stored if plain else coding.unpack(stored).astype(self.sum_type, copy=False)
+            if not plain and (missing := coding.missing(stored)) is not None:
+                np.putmask(values, missing, UNWRITTEN)
+            yield Runs.of(values, rows, start)
+            del stored, values
 
-    def _add(self, found: Floats, stored: Array, start: int, run: int) -> None:
-        values = _accumulate(found, stored, self.field.coding)
-        sums = _piece_sums(values.reshape(len(values), -1, run), self.sum_type)
-        sums[:, 0] += found[:, 0].astype(self.sum_type)
-        found[:, 0] = np.add.accumulate(sums, axis=1)[:, -1]
-        if found.shape[1] == len(COLUMNS):
-            found[:, 4:] += signed_sums(values, start, self.field.size(self.field.horizontal))
+    def run(self) -> None:
+        field, neighbours = self.field, _neighbours(self.field)
+        markers = _markers(field.coding)
+        nan_is_missing = len(markers) < len(field.coding.markers)
+        if field.coding.markers and not _is_plain(field):
+            markers = [UNWRITTEN]
+        stream = sign_bytes(field.cells if self.found.shape[-1] == len(COLUMNS) else 0)
+        found = np.zeros((self.rows, len(COLUMNS) + 1))  # the last says if there is a -0.0
+        found[:, 1:3] = -np.inf, np.inf
+        with np.errstate(all="ignore"):
+            for runs in self._runs(_PIECE if neighbours == field.cells else neighbours):
+                kind = runs.dtype.newbyteorder("=")
+                _reduce_rows(
+                    *(runs.memory, runs.offsets, runs.edges, *runs.offsets.shape),
+                    *(not runs.dtype.isnative, runs.cells.start, runs.cells.stop, neighbours),
+                    *(np.array([*markers, np.nan, np.nan], kind), nan_is_missing),
+                    *(stream, SIGNS_OF_BYTE, len(stream)),
+                    *(aligned(_PIECE, kind), np.empty(8, self.sum_type), found[runs.rows]),
+                )
+                del runs
+            found[:, 0] = (found[:, 0] / found[:, 3]).astype(self.sum_type)
+            found[:, 4:-1] /= np.sqrt(found[:, 3:4])
+            found[~(found[:, 1] >= found[:, 2]), 1:3] = np.nan  # no cell, or a NaN among them
+            if found[:, -1].any():
+                self._sign_zeros(found[:, 1:3], (found[:, 1:3] == 0) & (found[:, -1:] > 0))
+        self.found[...] = found[:, : self.found.shape[-1]].reshape(self.found.shape)
+
+    def _sign_zeros(self, extremes: Floats, doubtful: Array) -> None:
+        """Whether 0.0 or -0.0 is the extreme of both is up to NumPy's loops, as in probtest."""
+        extremes[doubtful] = np.nan
+        coding = self.field.coding
+        for rows, _, stored in self._blocks(_PIECE) if doubtful.any() else ():
+            for row, side in np.argwhere(doubtful[rows]):
+                values, running = coding.decode(stored[row]), extremes[rows][row, side]
+                masked = np.isnan(values).any() or len(_markers(coding)) < len(coding.markers)
+                choose = ((np.fmax, np.fmin) if masked else (np.maximum, np.minimum))[side]
+                for start in range(0, len(values), _PIECE):
+                    known = running if running == running else None
+                    running = choose.reduce(values[start : start + _PIECE], initial=known)
+                extremes[rows][row, side] = running
+
+
+def _placement(field: Field) -> Placement | None:
+    variable, first = field.variable, len(field.variable.shape) - len(field.horizontal)
+    large = prod(variable.shape) * variable.dtype.itemsize >= _IN_PLACE.start
+    if not (large and field.horizontal[:1] == (first,) and _is_plain(field)):
+        return None
+    with reading(variable.path):
+        placement = variable.locate()
+    return placement if placement and placement.suits(first) else None
+
+
+def _shares(field: Field, kept: list[int], *, in_place: bool) -> Iterator[tuple[Box, list[Box]]]:
+    """Share the rows out: give a box on the `kept` axes, and the boxes to read for it."""
+    variable, horizontal = field.variable, field.horizontal
+    if in_place:
+        count = _IN_PLACE.stop // (field.cells * variable.dtype.itemsize)
+        yield from ((rows, [rows]) for rows in c_order_boxes(variable.shape[: len(kept)], count))
+        return
+    least = [size if n in horizontal else 1 for n, size in enumerate(variable.shape)]
+    if horizontal:
+        least[horizontal[0]] = -(-_PIECE // field.size(horizontal[1:]))
+    slices = cuts([variable], least=least)
+    for n in horizontal[1:]:
+        slices[n] = [slice(0, variable.shape[n])]
+    for rows in product(*(slices[n] for n in kept)):
+        fixed = dict(zip(kept, rows, strict=True))
+        boxes = product(*([fixed[n]] if n in fixed else parts for n, parts in enumerate(slices)))
+        yield rows, list(boxes)
 
 
 def plan(field: Field, *, projections: bool, as_probtest: bool) -> tuple[Floats, list[Job]]:
     """Give the array [level, step, column] and the jobs that will fill it, in any order."""
-    variable, horizontal = field.variable, field.horizontal
-    kept = [n for n in range(len(variable.shape)) if n not in horizontal]
-    least = [size if n in horizontal else 1 for n, size in enumerate(variable.shape)]
-    if horizontal:
-        least[horizontal[0]] = -(-_PIECE // field.size(horizontal[1:]))
-    if projections and kept:
-        least[kept[-1]] = _ROWS_SHARING_SIGNS
-    slices = cuts([variable], least=least)
-    for n in horizontal[1:]:
-        slices[n] = [slice(0, variable.shape[n])]
+    variable = field.variable
     # Masking turns short integers into float32 in xarray, and probtest sums them as such.
     short = variable.dtype.kind in "iu" and variable.dtype.itemsize <= 2
     narrow = as_probtest and short and field.coding.markers and not field.coding.packed
     sum_type = np.dtype(np.float32 if narrow else np.float64)
     order = field.levels + field.time
+    kept = sorted(order)
     columns = len(COLUMNS) - (0 if projections else len(PROJECTIONS))
     found = np.full((*(variable.shape[n] for n in order), columns), np.nan)
-    as_stored = found.transpose(*(order.index(n) for n in kept), -1)
-    jobs = []
-    for rows in product(*(slices[n] for n in kept)):
-        fixed = dict(zip(kept, rows, strict=True))
-        boxes = product(*([fixed[n]] if n in fixed else parts for n, parts in enumerate(slices)))
-        jobs.append(Job(field, list(boxes), as_stored[rows], sum_type))
+    as_stored = found.transpose(*map(order.index, kept), -1)
+    placement = _placement(field)
+    jobs = [
+        Job(field, boxes, as_stored[rows], sum_type, placement)
+        for rows, boxes in _shares(field, kept, in_place=bool(placement))
+    ]
     return found.reshape(field.size(field.levels), field.size(field.time), columns), jobs

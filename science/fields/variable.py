@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from threading import RLock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ProbworksError
+
+if TYPE_CHECKING:
+    from .runs import Placement
 
 Array = NDArray[Any]
 Box = tuple[slice, ...]
@@ -98,6 +101,8 @@ class Variable:
     """Whether reading any cell of a chunk costs the whole chunk."""
     resolution: float | None = None
     """The step between the values it can hold, if its format rather than its attributes say."""
+    locate: Callable[[], "Placement | None"] = lambda: None
+    """Says where the cells lie, if they are all in the file as NumPy would hold them."""
 
     @property
     def numeric(self) -> bool:
