@@ -58,4 +58,5 @@ def _draw(figure: "Figure", thumbnail: Mapping[str, Any], title: str) -> None:
 def side_by_side(thumbnail: Mapping[str, Any]) -> Plot:
     """Draw a comparison's thumbnail. Both sides share their colour limits; grey is no value."""
     title = ", ".join([thumbnail["name"], *(f"{k}={v}" for k, v in thumbnail["at"].items())])
-    return Plot(title, lambda figure: _draw(figure, thumbnail, title), size=(10.0, 4.0))
+    caption = "The reference, the current result and their difference"
+    return Plot(caption, lambda figure: _draw(figure, thumbnail, title), size=(10.0, 4.0))

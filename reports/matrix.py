@@ -7,6 +7,9 @@ from itertools import groupby
 from ..suites.record import ScoreRecord, worst
 from .cells import gravest_first
 
+_ON_THE_PAGE = 10
+"""Columns."""
+
 Place = tuple[str, str, str]
 """Experiment, build and check."""
 
@@ -55,6 +58,9 @@ def matrix(scores: Sequence[ScoreRecord], pending: Iterable[Place]) -> Matrix:
         return Matrix("Build", (), checks, rows, roomy=len(checks) <= 3)
 
     used = {place[1:] for place in found}
+    if len(used) > _ON_THE_PAGE:  # those to the right must be scrolled to
+        troubled = {place[1] for place, box in boxes.items() if box.outcome in ("fail", "error")}
+        builds.sort(key=lambda build: build not in troubled)
     columns = [(build, check) for build in builds for check in checks if (build, check) in used]
     urgency = dict.fromkeys(experiments, gravest_first("pass"))
     for score in scores:

@@ -1,6 +1,7 @@
 """Each score's section, filled by its check, within limits that keep a report small and quick."""
 
 import base64
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,6 +18,7 @@ MAX_BYTES = 12_000_000
 
 # What fits half of the page. A plot is drawn that narrow, as scaling would shrink its text.
 _HALF_LETTERS, _HALF_INCHES, _USUAL_INCHES = 68, 5.7, 8.0
+_FIGURE = re.compile(r"[-+]?([\d.,]+(e[-+]?\d+)? ?%?|inf|nan)?")
 
 Part = dict[str, Any]
 Explain = Callable[[ScoreRecord], Sequence[Block]]
@@ -48,16 +50,15 @@ def _part(block: Block) -> Part:
         shown = block.rows[:MAX_ROWS]
         rows = [[cell_text(cell)[:1000] for cell in row] for row in shown]
         words = [max(heading.split() or [""], key=len) for heading in block.header]
-        letters = sum(max(map(len, column)) + 3 for column in zip(words, *rows, strict=False))
+        columns = list(zip(words, *rows, strict=False))
+        letters = sum(max(map(len, column)) + 3 for column in columns)
         return {
             "kind": "table",
             "caption": block.caption,
             "header": list(block.header),
             "rows": rows,
             "half": letters <= _HALF_LETTERS,
-            "numeric": {
-                i for r in shown for i, cell in enumerate(r) if isinstance(cell, int | float)
-            },
+            "numeric": {n for n, own in enumerate(columns) if all(map(_FIGURE.fullmatch, own[1:]))},
             "more": len(block.rows) - len(shown),
         }
     from .figures import picture

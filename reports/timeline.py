@@ -16,7 +16,8 @@ KINDS = ("queued", "run", "analysis", "cancelled", "failed")
 """In the order in which they are painted: a failure is never hidden."""
 
 _NARROWEST, _NARROWEST_FAILURE = 3, 8
-_MEMBER = re.compile(r"(?<=member-)\d+")
+SERIAL = re.compile(r"(?:(?<=/member-)|(?<=/part-)|(?<=/chunk-))\d+")
+"""The number in the name of a step that has many alike."""
 
 
 class Span(NamedTuple):
@@ -58,7 +59,7 @@ def _labels(spans: Sequence[Span]) -> list[str]:
     one = len({span.experiment for span in spans}) == 1
     ways: list[tuple[int, Callable[[Span], str]]] = [
         (24, lambda s: s.step if one else f"{s.experiment}/{s.step}"),
-        (MAX_LANES, lambda s: _MEMBER.sub("*", s.step if one else f"{s.experiment}/{s.step}")),
+        (MAX_LANES, lambda s: SERIAL.sub("*", s.step if one else f"{s.experiment}/{s.step}")),
         (MAX_LANES, lambda s: s.build or "analysis" if one else s.experiment),
         (MAX_LANES, lambda s: s.build or "analysis"),
     ]

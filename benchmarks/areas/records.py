@@ -1,20 +1,23 @@
-"""Reports and provenance. ROCRATE_PYTHON names a Python that has the `rocrate` library."""
+"""Reports and provenance, beside sha256sum and the `rocrate` library."""
 
 import json
 import os
 import random
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from shutil import rmtree
+from typing import Any
 from unittest.mock import patch
 
 from probworks.db import server
 from probworks.db.connection import connected
-from probworks.db.records import ATTEMPTS, Database
+from probworks.db.records import ATTEMPTS, CAMPAIGNS, Database
+from probworks.science.files import write_text
 
 from ..campaign_records import add_campaign
-from ..harness import PROBWORKS, Case, Setting, peer
+from ..harness import PROBWORKS, Case, Setting
 
 # The same entities, handed to the library ready-made: it is spared the database and the trace.
 _ROCRATE = """
@@ -39,6 +42,8 @@ def _write_results(database: Database, campaign: str, folder: Path, size: int) -
     database[ATTEMPTS].update_many(
         {"campaign": campaign}, {"$unset": {"files": 1, "executables": 1}}
     )
+    found: Any = database[CAMPAIGNS].find_one({"_id": campaign})
+    write_text(Path(found["directory"], "_frozen", "definition.json"), found["definition"])
     lines, content = [], os.urandom(size)
     for run in database[ATTEMPTS].find(
         {"campaign": campaign, "kind": "run", "outcome": "completed"}
@@ -91,7 +96,7 @@ def _cases(database: Database, setting: Setting) -> Iterator[Case]:
     yield Case(
         "provenance export",
         [*export, "ours"],
-        {"rocrate": peer("ROCRATE_PYTHON", "-c", _ROCRATE)},
+        {"rocrate": [sys.executable, "-c", _ROCRATE]},
         agree=same_actions,
         prepare=lambda: rmtree(folder / "ours", ignore_errors=True),
     )

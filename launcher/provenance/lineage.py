@@ -1,13 +1,12 @@
 """How a score came about, as an indented list of the attempts that it rests on."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ...reports.timeline import SERIAL
+
 DESCRIBED = ["kind", "outcome", "cause", "seed", "revision", "host", "slurm_job", "files"]
 """The fields of an attempt that `describe` reads."""
-
-_NUMBER = re.compile(r"(?<=/member-)\d+|(?<=/part-)\d+")
 
 
 def describe(attempt: Mapping[str, Any]) -> str:
@@ -30,7 +29,7 @@ def lineage(attempt: str, attempts: Mapping[str, Any], campaign: str) -> Iterato
     def walk(ids: Iterable[str], indent: str) -> Iterator[str]:
         alike: dict[str, list[str]] = {}
         for name in dict.fromkeys(ids):
-            alike.setdefault(_NUMBER.sub("*", name).rpartition("#")[0], []).append(name)
+            alike.setdefault(SERIAL.sub("*", name).rpartition("#")[0], []).append(name)
         for step, group in alike.items():
             if seen.issuperset(group):
                 continue

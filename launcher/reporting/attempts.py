@@ -44,7 +44,7 @@ def attempts_part(database: Database, campaign: Campaign) -> str:
         {
             "example": database[ATTEMPTS].find_one({"_id": alike[key][-1]["_id"]}),
             "count": len(alike[key]),
-            "text": key[2],
+            "text": without_secrets(key[2]),
             "sequel": "a later attempt completed" if key[0] else "no later attempt completed",
         }
         for key in shown

@@ -63,7 +63,7 @@ def _about(campaign: Campaign) -> list[str]:
         took = campaign["finished"] - campaign["created"]
         about.append(f"took {duration(took.total_seconds())}")
     runs = sum(runs["last"] - runs["first"] + 1 for runs in campaign["runs"])
-    about.append(f"{runs:,} run{'s' * (runs != 1)}, {campaign['executor']}")
+    about.append(f"{runs:,} run{'s' * (runs != 1)}, " * bool(runs) + campaign["executor"])
     if campaign["baseline"]:
         about.append(f"baseline: {campaign['baseline']['name']}")
     elif campaign["reference"]:

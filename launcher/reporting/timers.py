@@ -58,6 +58,8 @@ def timers_part(
     fields = ["experiment", "build", "samples", "machine", *_FIGURES.values()]
     found = find_attempts(database, campaign["_id"], fields=fields, member=0, outcome="completed")
     newest = {(run["experiment"], run["build"]): run for run in found}
+    if not newest:
+        return ""
     places = [(name, b["name"]) for name in campaign["experiments"] for b in campaign["builds"]]
     followed = [place for place in places if place in newest and covers(*place)][: series // 2]
     each = series // max(len(followed), 1)
