@@ -1,4 +1,5 @@
-"""How well steps in timing series are found, beside ruptures and asv. Prints a Markdown table.
+"""How well steps in timing series are found, beside ruptures and asv, and how often the
+`performance` check fails a run. Prints Markdown tables.
 
     python -m benchmarks.change_points [SERIES [SEED]]
 
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -111,9 +113,37 @@ def table(count: int = 1000, seed: int = 1) -> None:
         print(f"| {scenario.name} | {' | '.join(cells)} |", flush=True)
 
 
+def failure_rate(*, points: int, slowdown: float, count: int, seed: int = 1) -> float:
+    """Give the percentage of runs with 2 % noise that the default rule fails after a history."""
+    from probworks.science.timing.expectation import expect
+    from probworks.science.timing.judging import TOLERANCE, Rule
+    from probworks.science.timing.runs import Run
+    from probworks.science.timing.tracks import Track
+
+    random, rule, failed = np.random.default_rng(seed), Rule("noise", TOLERANCE, 0, 0), 0
+    runs = [Run(datetime.min)] * points
+    for _ in range(count):
+        past = random.normal(100, 2, (points, 1)) * np.where(
+            random.random((points, 1)) < 0.02, 1.5, 1
+        )
+        limit = rule.limit(expect(Track("total", "s", runs, past.tolist())), 0)
+        failed += random.normal(100, 2) * (1 + slowdown) > limit
+    return 100 * failed / count
+
+
+def check_table(count: int = 1000, seed: int = 1) -> None:
+    slowdowns = (0, 0.05, 0.1, 0.2, 0.5)
+    print(f"| Earlier points | {' | '.join(f'{s:+.0%}' for s in slowdowns)} |\n{'| --- ' * 6}|")
+    for points in (5, 10, 20, 60):
+        rates = (failure_rate(points=points, slowdown=s, count=count, seed=seed) for s in slowdowns)
+        print(f"| {points} | {' | '.join(f'{rate:.1f} %' for rate in rates)} |")
+
+
 if __name__ == "__main__":
     if len(sys.argv) == 4:
         every = json.loads(Path(sys.argv[2]).read_text())
         Path(sys.argv[3]).write_text(json.dumps([detect(sys.argv[1], one) for one in every]))
     else:
         table(*map(int, sys.argv[1:]))
+        print()
+        check_table(*map(int, sys.argv[1:]))

@@ -8,6 +8,8 @@ from ..errors import ProbworksError
 from .probtest_files import fixed_limit
 from .runs import WALL_TIME, timers_named
 
+TOLERANCE = 0.05
+"""The share that a timer may always grow by, unless the user sets another."""
 BLIND_TOLERANCE = 0.1
 """The share that a timer may grow by when nothing is known of its noise."""
 NEGLIGIBLE = 0.01

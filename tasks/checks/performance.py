@@ -11,7 +11,7 @@ from ...reports.blocks import Block, Paragraph, Table
 from ...reports.history_plots import limit_plot
 from ...science.errors import ProbworksError
 from ...science.settings import Text, unknown_name
-from ...science.timing.judging import Expectation, Reading, Rule, chosen, culprit, judge
+from ...science.timing.judging import TOLERANCE, Expectation, Reading, Rule, chosen, culprit, judge
 from ...science.timing.runs import indented, tree_order
 from ...suites.record import Outcome, ScoreRecord
 from ..check import Check, Experiment
@@ -124,7 +124,7 @@ class PerformanceCheck(Check):
     builds: list[Text] | None = Field(None, min_length=1)
     runs: int = Field(1, ge=1, le=1000)
     rule: Literal["noise", "fixed"] = "noise"
-    tolerance: float = Field(0.05, ge=0)
+    tolerance: float = Field(TOLERANCE, ge=0)
     factor: float = Field(_FACTOR, gt=0)
     uncertainty: float = Field(_UNCERTAINTY, ge=0)
     min_history: int = Field(5, ge=1, le=50)
