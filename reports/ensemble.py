@@ -27,7 +27,7 @@ def visible_errors(details: Details) -> Table:
         "The smallest relative error that this ensemble could have seen",
         ("Variable", "In the whole field", "On any one level", "At the last step"),
         [
-            (entry["variable"], *(f"{entry[key]:.0e}" if entry[key] else "-" for key in keys))
+            (entry["variable"], *(f"{entry[key]:.1e}" if entry[key] else "-" for key in keys))
             for entry in details["visible"]
         ],
     )
@@ -35,24 +35,27 @@ def visible_errors(details: Details) -> Table:
 
 def _draw_ratios(curves: Details, figure: "Figure") -> None:
     import numpy as np
-    from matplotlib.colors import LogNorm
+    from matplotlib.colors import TwoSlopeNorm
     from matplotlib.ticker import MaxNLocator
 
-    names, reach = curves["variables"], 1e3
+    names = curves["variables"]
+    digits = np.ma.log10(np.array(curves["ratios"], dtype=float)).clip(-2, 12)
+    top = 2 * int(np.ceil(digits.filled(0).max(initial=1) / 2))
     axes = figure.subplots()
     image = axes.pcolormesh(
         curves["steps"],
         range(len(names)),
-        np.clip(np.array(curves["ratios"], dtype=float), 1 / reach, reach),
+        digits,
         shading="nearest",
         cmap="RdBu_r",
-        norm=LogNorm(1 / reach, reach),
+        norm=TwoSlopeNorm(0, -2, top),
     )
     axes.set_yticks(range(len(names)), [name[:30] for name in names])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set_xlabel("output step")
+    axes.set(xlabel="output step", facecolor="0.75")
     axes.invert_yaxis()
-    figure.colorbar(image, label="ratio to the limit", extend="both", ticks=np.logspace(-3, 3, 7))
+    bar = figure.colorbar(image, label="ratio to the limit", extend="both")
+    bar.set_ticks([-2, 0, top // 2, top], labels=["0.01", "1", f"1e{top // 2}", f"1e{top}"])
 
 
 def _draw_growth(curves: Details, figure: "Figure") -> None:
@@ -71,7 +74,7 @@ def _draw_growth(curves: Details, figure: "Figure") -> None:
         axes.set(yscale="log", title=curves["variables"][n][:30], xlabel="output step")
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
     panels[0].set_ylabel("relative difference")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
 
 
 def _draw_map(grid: Details, figure: "Figure") -> None:
@@ -101,10 +104,10 @@ def _divergence(details: Details) -> list[Block]:
     first = details["rules"][details["rule"]]["first"]
     if not first:
         return []
-    keys = ("step", "variable", "level", "statistic", "ratio")
-    header = ("Step", "Variable", "Level", "Statistic", "Ratio to the limit", "File")
-    row = [*(first[key] for key in keys), first["file_id"]]
-    blocks: list[Block] = [Table("The first divergence", header, [row])]
+    keys = ("step", "variable", "level", "statistic", "ratio", "file_id")
+    items = ("Step", "Variable", "Level", "Statistic", "Ratio to the limit", "File")
+    rows = [(item, first[key]) for item, key in zip(items, keys, strict=True)]
+    blocks: list[Block] = [Table("The first divergence", ("Item", "Value"), rows)]
     grid = details.get("map", {})
     if "values" in grid:
         where = f"{first['variable']}, level {first['level']}, step {first['step']}"
@@ -121,19 +124,20 @@ def ensemble_section(score: ScoreRecord) -> list[Block]:
     blocks: list[Block] = []
     if "rules" in details:
         curves = details["curves"]
+        size = (8.0, max(2.8, 0.9 + 0.2 * len(curves["variables"])))
         blocks += [
-            _rules(details),
             Plot(
-                "Each variable's distance from the reference, as a ratio to the calibrated limit",
+                "Each variable's distance as a ratio to the calibrated limit; grey: no difference",
                 partial(_draw_ratios, curves),
-                (8.0, max(2.2, 0.9 + 0.2 * len(curves["variables"]))),
+                size,
             ),
             Plot(
                 "Error growth in the worst variables, beside the ensemble's envelope",
                 partial(_draw_growth, curves),
-                (8.0, 2.6),
+                (8.0, min(size[1], 4.0)),
             ),
             *_divergence(details),
+            _rules(details),
         ]
     blocks += [*map(Paragraph, about_the_ensemble(details)), visible_errors(details)]
     if skipped := details["not_compared"]:

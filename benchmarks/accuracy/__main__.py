@@ -18,20 +18,22 @@ def main() -> None:
 
 @main.command()
 @click.argument("folder", type=FOLDER)
-@click.option("--members", default=60)
-@click.option("--seed", default=1, help="Chooses the start state and the perturbations.")
+@click.option("--members", default=80)
+@click.option("--seed", default=2, help="Chooses the start state and the perturbations.")
 def demo(folder: Path, members: int, seed: int) -> None:
     """Run the bundled model, in a subfolder of FOLDER for each regime."""
     for name, regime in runs.REGIMES.items():
-        runs.record(runs.demo_plan(regime, members, seed), folder / name)
+        runs.record(runs.demo_plan(folder / name, regime, members, seed), folder / name)
 
 
 @main.command()
 @click.argument("folder", type=FOLDER)
-@click.option("--members", default=36)
+@click.option("--members", default=50)
 def veros(folder: Path, members: int) -> None:
-    """Run examples/veros into FOLDER. Veros and JAX must be on PATH."""
-    runs.record(runs.veros_plan(folder, members), folder)
+    """Run Veros, in a subfolder of FOLDER for each precision. `veros` on PATH needs JAX too."""
+    for precision in ("float64", "float32"):
+        place = folder / f"veros-{precision}"
+        runs.record(runs.veros_plan(place, members, precision), place)
 
 
 @main.command()
@@ -41,7 +43,7 @@ def veros(folder: Path, members: int) -> None:
 def table(folders: tuple[Path, ...], members: int, draws: int) -> None:
     """Print one Markdown table for the labelled runs in FOLDERS: calibrated / probtest."""
     columns = {}
-    for folder in folders:
+    for folder in (folder for folder in folders if (folder / "labels.csv").exists()):
         labelled = rates.read_runs(folder)
         pools = sorted({label.kind for label in labelled if label.kind.startswith("member")})
         for pool in pools:

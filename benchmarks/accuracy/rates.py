@@ -1,6 +1,7 @@
 """Draw random ensembles from labelled runs, and count what each rule rejects."""
 
 import csv
+import hashlib
 import tarfile
 import tempfile
 from collections import defaultdict
@@ -14,7 +15,7 @@ import xarray as xr
 
 from probworks.science.ensemble.check import check_stats
 from probworks.science.ensemble.tolerance import derive_tolerances
-from probworks.science.fields.projections import projections_path, signed_sums
+from probworks.science.fields.projections import projections_path
 from probworks.science.verdict.calibrated import calibrate
 from probworks.science.verdict.distances import Reference, Run
 from probworks.science.verdict.judgement import judge
@@ -23,12 +24,15 @@ from probworks.science.verdict.stored import read_run
 from .runs import Label
 
 RULES = ("calibrated", "probtest")
-SWAPS = 200
+SWAPS = 300
 Outcomes = dict[Label, list[str]]
 
 
 def _swaps(fields: Path, reference: Run) -> Iterator[tuple[Label, Run]]:
-    """Exchange two unequal cells of one level at one step. That moves only the projections."""
+    """Exchange two unequal cells of one level at one step. That moves only the projections.
+
+    Cells that differ by under 1,000 units in the last place of their variable count apart.
+    """
     rng, data = np.random.default_rng(0), xr.load_dataset(fields, decode_times=False)
     rows, made = reference.stats.rows, 0
     while made < SWAPS:
@@ -38,13 +42,17 @@ def _swaps(fields: Path, reference: Run) -> Iterator[tuple[Label, Run]]:
         cells = data[name].values[step].reshape(-1, np.prod(data[name].shape[-2:]))[level]
         valid = np.flatnonzero(np.isfinite(cells))
         pair = rng.choice(valid, 2, replace=False)
-        change = np.zeros((1, len(cells)))
-        change[0, pair] = cells[pair[::-1]] - cells[pair]
+        rounding = 1000 * np.finfo(cells.dtype).eps * float(abs(data[name]).max())
+        change = np.zeros(len(cells))
+        change[pair] = cells[pair[::-1]] - cells[pair]
         if change.any():
             values = reference.projections.values.copy()
-            values[row, step] += signed_sums(change, 0, len(cells))[0] / np.sqrt(len(valid))
+            stream = np.frombuffer(hashlib.shake_128(b"probworks").digest(len(cells)), np.uint8)
+            signs = 1.0 - 2 * np.unpackbits(stream[:, None], axis=1, bitorder="little")
+            values[row, step] += change @ signs / np.sqrt(len(valid))
             run = Run(reference.stats, replace(reference.projections, values=values))
-            yield Label(f"swap_{(made := made + 1)}", "random_swaps", expected="fail"), run
+            kind = "two_cells_swapped" if abs(change).max() > rounding else "nearly_equal_swapped"
+            yield Label(f"swap_{(made := made + 1)}", kind, expected="fail"), run
 
 
 def read_runs(folder: Path) -> dict[Label, Run]:
@@ -105,16 +113,15 @@ def column(found: Outcomes) -> dict[str, str]:
     cells = {}
     for title, prefix in (("members", "member"), ("benign builds", "benign")):
         labels = [label for label in found if label.kind.startswith(prefix)]
-        cells[f"{title} rejected"] = f"{_share(found, labels):.1f} %"
-        if undecided := _share(found, labels, "error"):
-            cells[f"{title} rejected"] += f" ({undecided:.0f} % no verdict)"
+        cells[f"{title} rejected, %"] = f"{_share(found, labels):.1f}"
+        cells[f"{title} without verdict, %"] = f"{_share(found, labels, 'error'):.1f}"
     kinds = defaultdict(list)
     for label in found:
         if label.expected == "fail":
             kinds["f32_constants" if label.kind.startswith("f32") else label.kind].append(label)
     for kind, labels in kinds.items():
         if kind == "f32_constants" or not labels[0].size:
-            cell = f"{_share(found, labels):.1f} % caught"
+            kind, cell = f"{kind}, % caught", f"{_share(found, labels):.0f}"
         else:
             cell = "none"
             for label in sorted(labels, key=lambda label: -label.size):

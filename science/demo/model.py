@@ -91,7 +91,7 @@ class Model:
         given, slope = self.parameters, self._slope
         h, u, v, gust = flow
         west, east, south, north = _west(flow), _east(flow), _south(flow), _north(flow)
-        change = np.empty_like(flow)
+        change = np.zeros_like(flow)
         with self._timer("continuity"):
             flux_x, flux_y = u * (h + west[0]) / 2, v * (h + south[0]) / 2
             change[0] = slope(flux_x, _east(flux_x)) + slope(flux_y, _north(flux_y))

@@ -16,7 +16,7 @@ import numpy as np
 from ..ensemble.tables import Floats, Variable
 from ..errors import NoVerdictError, ProbworksError
 from ..files import replacing
-from .diagnosis import Census, Diagnosis, diagnose, partly_perturbed
+from .diagnosis import Census, Diagnosis, diagnose, hardly_reached
 from .distances import Reference, Run
 from .options import ALPHA, FEWEST_MEMBERS
 from .scales import Scales, Storage, infer_storage, scores
@@ -24,9 +24,12 @@ from .scales import Scales, Storage, infer_storage, scores
 PILOT = 25
 """Members whose median tells what is usual, and so which members are outliers."""
 OUTLIER = 20.0
+"""How many times the usual score makes a member an outlier."""
 LOWEST_LIMIT = 2.5
 LENIENCY = 3.0
 """How far a port may exceed the limits when some field was hardly perturbed."""
+FAINT = 20.0
+"""An amplitude of fewer units in the last place is no stronger than a port's own rounding."""
 CACHE_BYTES = 128 << 20
 FORMAT = 1
 
@@ -40,6 +43,8 @@ class Calibration:
     diagnosis: Diagnosis
     alpha: float
     leniency: float
+    faint: bool
+    """Some field was hardly reached, and by a perturbation no stronger than rounding."""
 
     @property
     def false_alarm_rate(self) -> float:
@@ -58,7 +63,7 @@ class Calibration:
 
     def save(self, path: Path) -> None:
         about = {"format": FORMAT, "alpha": self.alpha, "leniency": self.leniency}
-        text = json.dumps(about | {"diagnosis": asdict(self.diagnosis)})
+        text = json.dumps(about | {"faint": self.faint, "diagnosis": asdict(self.diagnosis)})
         with replacing(path) as scratch, scratch.open("wb") as file:
             np.savez(file, threshold=self.threshold, envelope=self.envelope, about=text.encode())
 
@@ -78,6 +83,10 @@ def departure(reference: Reference, distances: Floats) -> Floats:
     return absolute / reference.variable_size[:, None]
 
 
+def unfit_member(name: str, gap: str) -> NoVerdictError:
+    return NoVerdictError(f"{name} cannot serve as a member: {gap}. Run it again or leave it out.")
+
+
 class _Members:
     """The members' distances: kept while they fit the cache, and read again beyond that."""
 
@@ -90,7 +99,7 @@ class _Members:
             return self._kept[name]
         measured = self._reference.measure(self._readers[name]())
         if measured.gaps:
-            raise NoVerdictError(f"{name} cannot serve as a member: {measured.gaps[0]}.")
+            raise unfit_member(name, measured.gaps[0])
         if len(self._kept) * measured.signed.nbytes < CACHE_BYTES:
             self._kept[name] = measured.signed
         return measured.signed
@@ -122,7 +131,11 @@ def _limits(left_out: Floats, alpha: float) -> Floats:
     quantile = -stdtrit(count - 1, alpha / varying.sum()) * np.sqrt(1 + 1 / count)
     reach = logarithms.mean(axis=0) + quantile * logarithms.std(axis=0, ddof=1)
     limits: Floats = np.exp(np.minimum(reach, 200))
-    return np.maximum(limits, max(LOWEST_LIMIT, float(np.median(limits[varying]))))
+    limits = np.maximum(limits, max(LOWEST_LIMIT, float(np.median(limits[varying]))))
+    # From 1 / alpha members on, their own ranks bound the rate, whatever shape the tail has.
+    ranked = np.sort((left_out / limits).max(axis=1))
+    beyond = int(alpha * (count + 1))
+    return limits * max(1.0, float(ranked[-beyond])) if beyond else limits
 
 
 def calibrate(
@@ -179,8 +192,11 @@ def calibrate(
             others = np.sqrt(np.maximum(census.squares - distances**2, 0) / (count - 1))
             left_out[n] = scores(reference, distances, scales.widen(others))
         limits = _limits(left_out, alpha)
-    leniency = LENIENCY if partly_perturbed(census, scales) else 1.0
+    weak = hardly_reached(census, scales)
+    leniency = LENIENCY if weak.any() else 1.0
+    faint = bool((scales.amplitude < FAINT * scales.resolution[weak]).any())
     limits = limits[reference.owner, None, None]
     # The floor is known, not estimated, so it takes no more than the lowest limit.
     threshold = leniency * limits * scales.widen(census.spread(), LOWEST_LIMIT / limits)
-    return Calibration(threshold, envelope, diagnose(census, scales, threshold), alpha, leniency)
+    diagnosis = diagnose(census, scales, threshold)
+    return Calibration(threshold, envelope, diagnosis, alpha, leniency, faint)

@@ -11,13 +11,14 @@ from ..ensemble.coverage import counted, some
 from ..ensemble.tables import Floats
 from .distances import MAX, MIN, PROJECTIONS, Reference
 from .options import FEWEST_MEMBERS
-from .scales import Scales, changing, sustained
+from .scales import Scales, sustained
 
 SATURATED = 0.1
 """A limit this large, beside a level's size or its range, lets any plausible field pass."""
 WEAK = 0.3
 """A field whose spread stays below this share of the amplitude was not itself perturbed."""
 OFFSET = 100.0
+"""Members this many scales from the reference, all on one side, were not made from it."""
 FILL = 1e17
 
 
@@ -73,16 +74,25 @@ class Census:
         return self.reference.largest(self.spread().max(axis=(1, 2)))
 
 
-def _weak(census: Census, scales: Scales) -> NDArray[np.bool_]:
-    peak, reference = census.peak(), census.reference
-    alive = ((peak > 0) | changing(reference)) & ~reference.all_zero
-    # Below the resolution of the output, no spread says nothing about the model.
+def hardly_reached(census: Census, scales: Scales) -> NDArray[np.bool_]:
+    """Find the fields that a port's rounding would enter, but that the members leave alone.
+
+    One with no spread at all is not among them: it may be a forcing, which excuses nothing.
+    """
+    peak = census.peak()
+    alive = (peak > 0) & ~census.reference.all_zero
+    # Below the resolution of the output, a small spread says nothing about the model.
     return alive & (peak < WEAK * scales.amplitude) & (scales.resolution < scales.amplitude)
 
 
-def partly_perturbed(census: Census, scales: Scales) -> bool:
-    """Tell whether a port's rounding would enter through a field that the members leave alone."""
-    return bool(_weak(census, scales).any())
+def _rounded_away(census: Census, scales: Scales) -> bool:
+    """Tell whether the perturbation shows, but only in the last digit of a coarse stored type.
+
+    Members that equal the reference are then to be expected, and the floor alone sets the limits.
+    """
+    spread = census.spread()
+    hidden = (spread <= 2 * scales.ulp) & (scales.ulp > census.amplitude)
+    return bool(spread.any() and hidden[spread > 0].all())
 
 
 def _saturated(census: Census, scales: Scales, threshold: Floats) -> NDArray[np.bool_]:
@@ -174,8 +184,14 @@ def diagnose(census: Census, scales: Scales, threshold: Floats) -> Diagnosis:
     def named(chosen: NDArray[np.bool_]) -> list[str]:
         return [reference.name(int(n)) for n in np.flatnonzero(chosen)]
 
-    note("identical", census.identical, "members identical to the reference, set aside")
-    note("repeated", census.repeated, "members identical to an earlier member, set aside")
+    members = len(census.used)
+    if _rounded_away(census, scales):
+        members += len(census.identical) + len(census.repeated)
+        text = "the spread stays within the last stored digit, so errors below it cannot show"
+        note("rounded", named(peak > 0), text)
+    else:
+        note("identical", census.identical, "members identical to the reference, set aside")
+        note("repeated", census.repeated, "members identical to an earlier member, set aside")
     outliers = [
         f"{name} ({reference.name(variable)}, {times:.2g} times the usual distance)"
         for name, (variable, times) in census.outliers.items()
@@ -192,7 +208,7 @@ def diagnose(census: Census, scales: Scales, threshold: Floats) -> Diagnosis:
     note("zero", named(zero), "zero throughout, so any other value fails")
     unreached = named((peak == 0) & ~reference.all_zero)
     note("unreached", unreached, "never reached by the perturbation, so held to rounding")
-    weak = named(_weak(census, scales) & (peak > 0))
+    weak = named(hardly_reached(census, scales))
     note("weak", weak, "hardly reached, which widens all limits; perturb every prognostic field")
     late = saturated.any(axis=1)
     since = [f"{reference.name(n)} from step {saturated[n].argmax()}" for n in np.flatnonzero(late)]
@@ -206,4 +222,4 @@ def diagnose(census: Census, scales: Scales, threshold: Floats) -> Diagnosis:
         entry["saturated_steps"] = np.flatnonzero(steps).tolist()
     farthest = max((times for _, times in census.outliers.values()), default=0.0)
     obstacle = _obstacle(census, scales, saturated)
-    return Diagnosis(len(census.used), len(outliers), farthest, obstacle, findings, visible)
+    return Diagnosis(members, len(outliers), farthest, obstacle, findings, visible)

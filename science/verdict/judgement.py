@@ -1,6 +1,6 @@
 """The calibrated rule's verdict on one run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -9,11 +9,16 @@ import numpy as np
 from ..ensemble.coverage import counted, place, some
 from ..ensemble.tables import Floats, Height
 from .calibrated import Calibration, departure
+from .diagnosis import Diagnosis
 from .distances import DISTANCES, Reference, Run
 from .scales import sustained
 
-BLIND = ("empty", "brief", "saturated")
+BLIND = ("empty", "brief", "saturated", "rounded")
 """The findings that make a pass cover less than it seems to."""
+JUMP = 4.0
+"""A run that leaves its limits by less than this crept over them, which no switch does."""
+FAINT_DOUBT = 4.0
+"""How far a harmless port may exceed the limits of a faint and partial perturbation."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,10 @@ class Divergence:
 
     def __str__(self) -> str:
         what = "cell values (RMS)" if self.statistic == "projections" else self.statistic
+        size = f"{self.ratio:.3g} times the limit" if self.ratio < 1e30 else "where none may differ"
         return (
             f"step {self.step}, {place((self.file_id, self.variable, self.level))}, {what} off by "
-            f"{self.difference:.2g}, {self.ratio:.3g} times the limit"
+            f"{self.difference:.2g}, {size}"
         )
 
 
@@ -64,18 +70,48 @@ class Judgement:
         return {key: value for key, value in asdict(self).items() if not hasattr(value, "shape")}
 
 
-def _doubt(calibration: Calibration, ratio: float) -> str:
-    """Say why a run outside the limits cannot be called wrong, if so."""
+def _doubt(calibration: Calibration, first: Divergence | None, ratio: float) -> str:
+    """Say why a run can be called neither right nor wrong, if so."""
     diagnosis = calibration.diagnosis
-    if diagnosis.shortage():
+    if diagnosis.shortage() or not first:
         return diagnosis.obstacle or diagnosis.shortage()
-    common = diagnosis.outliers > max(1, (diagnosis.members + diagnosis.outliers) // 10)
-    if common and 1 < ratio < diagnosis.farthest_outlier:
+    common = diagnosis.outliers > max(2, (diagnosis.members + diagnosis.outliers) // 10)
+    if common and first.ratio > JUMP and ratio < diagnosis.farthest_outlier:
         return (
-            f"{diagnosis.outliers} members jump as far as this run, so a switch in the model may "
-            "have flipped. Look at these outliers; if they are sound, raise the amplitude"
+            f"outside at {first}, but {diagnosis.outliers} members jump as far, so a switch in the "
+            "model may have flipped. If these outliers are sound, shorten the run"
+        )
+    if calibration.faint and ratio < FAINT_DOUBT:
+        return (
+            f"outside at {first}, but rounding can do that where the perturbation hardly reached "
+            "some fields. Perturb every prognostic field"
         )
     return ""
+
+
+def _why_failed(
+    reference: Reference, calibration: Calibration, first: Divergence, ratios: Floats
+) -> Iterator[str]:
+    yield f"first outside at {first}"
+    variable, step = np.unravel_index(ratios.argmax(), ratios.shape)
+    if first.ratio < ratios.max() < 1e30:
+        yield f"worst {ratios.max():.3g} times in {reference.name(int(variable))} at step {step}"
+    yield f"{(ratios.max(axis=1) > 1).sum()} of {counted(len(ratios), 'variable')} failed"
+    name = reference.name(reference.variables.index((first.file_id, first.variable)))
+    for finding in calibration.diagnosis.findings:
+        if finding["kind"] == "unreached" and name in finding["names"]:
+            yield f"the perturbation never reached {name}, so it is held to rounding"
+
+
+def _blind_spots(diagnosis: Diagnosis, projections: bool, untested: Sequence[str]) -> Iterator[str]:
+    """Say what a pass does not cover."""
+    if sizes := [each["whole_field"] for each in diagnosis.visible if each["whole_field"]]:
+        yield f"a relative error of {max(sizes):.1e} in any one field would have shown"
+    if not projections:
+        yield "without projections, so misplaced values would not show"
+    yield from (each["message"] for each in diagnosis.findings if each["kind"] in BLIND)
+    if untested:
+        yield f"not in the reference: {some(untested)}"
 
 
 def judge(
@@ -108,17 +144,11 @@ def judge(
 
     outcome: Literal["pass", "fail", "error"]
     if gaps:
-        outcome, parts = "fail", gaps
-    elif doubt := _doubt(calibration, worst.ratio):
+        outcome, parts = "fail", gaps + [f"first outside at {first}"] * bool(first)
+    elif doubt := _doubt(calibration, first, worst.ratio):
         outcome, parts = "error", [doubt]
     elif first:
-        failing = np.flatnonzero(by_variable.max(axis=1) > 1)
-        outcome, parts = "fail", [f"first outside at {first}"]
-        if worst != first:
-            parts.append(f"worst {worst.ratio:.3g} times in {worst.variable} at step {worst.step}")
-        parts.append(f"{len(failing)} of {counted(compared['variables'], 'variable')} failed")
-    elif calibration.diagnosis.obstacle:
-        outcome, parts = "error", [calibration.diagnosis.obstacle]
+        outcome, parts = "fail", [*_why_failed(reference, calibration, first, by_variable)]
     else:
         amount = ", ".join(counted(count, noun[:-1]) for noun, count in compared.items())
         members = counted(calibration.diagnosis.members, "member")
@@ -126,12 +156,8 @@ def judge(
         parts = [
             f"{amount} within the limits of {members}",
             f"the closest uses {worst.ratio:.0%}{' (marginal)' * marginal}",
+            *_blind_spots(calibration.diagnosis, projections, measured.untested),
         ]
-        parts += ["without projections, so misplaced values would not show"] * (not projections)
-        parts += [
-            each["message"] for each in calibration.diagnosis.findings if each["kind"] in BLIND
-        ]
-        parts += [f"not in the reference: {some(measured.untested)}"] * bool(measured.untested)
     return Judgement(
         outcome=outcome,
         summary="; ".join(parts),

@@ -1,7 +1,7 @@
 """What a stats file leaves out: real times, numbers of valid cells and stored types."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,22 +63,29 @@ class Layout:
                 )
         return sorted(gaps)
 
-    def other_cells(self, run: "Layout") -> set[Variable]:
-        """Find the variables that have another number of valid cells at a step both wrote."""
-        theirs = run._each("cells")
-        return {
-            variable
-            for variable, ours in self._each("cells").items()
-            if any(a != b for a, b in zip(ours, theirs.get(variable, ()), strict=False))
-        }
+    def other_cells(self, run: "Layout") -> dict[Variable, tuple[int, int, int]]:
+        """Give the first step at which a variable's valid cells differ in number, and both."""
+        found, theirs = {}, run._each("cells")
+        for variable, ours in self._each("cells").items():
+            for step, (wanted, count) in enumerate(
+                zip(ours, theirs.get(variable, ()), strict=False)
+            ):
+                if count != wanted:
+                    found[variable] = (step, count, wanted)
+                    break
+        return found
 
-    def gaps(self, run: "Layout", moving: Collection[Variable]) -> list[str]:
+    def gaps(self, run: "Layout", moving: Iterable[Variable]) -> list[str]:
         """Say what forbids a pass. In `moving` variables the members' missing cells vary too."""
-        masked = sorted(name for _, name in self.other_cells(run) - set(moving))
-        cause = f"the number of valid cells of {some(masked)} is not the reference's"
-        return self.other_times(run) + [f"{cause} (NaN, fill values or another grid)"] * bool(
-            masked
-        )
+        gaps, other = self.other_times(run), self.other_cells(run)
+        if masked := sorted((other[variable], variable[1]) for variable in other.keys() - moving):
+            (step, count, wanted), name = masked[0]
+            also = f"; likewise {some(name for _, name in masked[1:])}" * (len(masked) > 1)
+            gaps.append(
+                f"at step {step} {name} has {count:,} valid cells, but {wanted:,} in the reference "
+                f"(NaN, fill values or another grid){also}"
+            )
+        return gaps
 
 
 def _first_other_time(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> int | None:

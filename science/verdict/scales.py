@@ -18,8 +18,14 @@ EARLY_FLOOR = 0.1
 """The share of the amplitude that rounding may have built up to at the first step."""
 LOOK_AHEAD = 10.0
 """The most that the next step's spread can widen a spread that has already arrived."""
+GROWTH = 3.0
+"""The most that growth common to all fields can widen the step before."""
+GROWN = 1e3
+"""How many amplitudes make a spread that the model has grown, not one that it was given."""
 SWITCH_SPREAD = 1e-5
 """A relative spread from which a switch may flip one output step early or late."""
+NOISE = 0.01
+"""A level whose values are this uncertain holds nothing but rounding."""
 _FLOAT32, _FLOAT64 = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
 
 
@@ -31,7 +37,7 @@ class Storage:
     absolute: float = 0.0
 
 
-def changing(reference: Reference) -> NDArray[np.bool_]:
+def _changing(reference: Reference) -> NDArray[np.bool_]:
     """Tell for each variable whether it changes from step to step."""
     both = reference.present[:, 1:] & reference.present[:, :-1]
     moved = (np.diff(reference.values, axis=1) != 0).any(axis=2) & both
@@ -48,7 +54,7 @@ def infer_storage(reference: Reference) -> dict[Variable, Storage]:
         single = extremes.astype(np.float32)
     misfit = reference.anywhere((single != extremes).any(axis=(1, 2)))
     long = reference.anywhere((single.view(np.uint32) & 0x7F).any(axis=(1, 2)))
-    found = ~misfit & long & (changing(reference) | (reference.steps == 1))
+    found = ~misfit & long & (_changing(reference) | (reference.steps == 1))
     return {reference.variables[n]: Storage(_FLOAT32) for n in np.flatnonzero(found)}
 
 
@@ -62,7 +68,10 @@ class Scales:
         stored = [storage.get(variable, Storage()) for variable in reference.variables]
         self.resolution = np.array([each.relative for each in stored])
         packing = np.array([each.absolute for each in stored])[reference.owner] / reference.size
-        ulp = np.maximum(self.resolution[reference.owner], packing)[:, None, None]
+        self.ulp = ulp = np.maximum(self.resolution[reference.owner], packing)[:, None, None]
+        self._size = reference.size[:, None, None]
+        largest = (self.resolution * reference.variable_size)[reference.owner, None, None]
+        self._rounding = np.minimum(largest, HUGE * self._size) / self._size
 
         steps = np.arange(reference.steps)
         last = np.where(reference.present, steps, 0).max(axis=1, keepdims=True)
@@ -83,6 +92,18 @@ class Scales:
             by_count[len(rows)].append(rows)
         self._columns = [np.array(group) for count, group in by_count.items() if count > 2]
 
+    def _looking_ahead(self, now: Floats, ahead: Floats) -> Floats:
+        """Rounding is in a field at once, while the perturbation may take a step to get there."""
+        arrived = now > self.amplitude
+        # Chaos grows rounding and perturbation alike, so it gives rounding no head start.
+        rates = np.where(arrived, ahead / np.maximum(now, self.amplitude), np.inf)[..., -1]
+        rates.sort(axis=0)
+        middle = np.maximum(arrived[..., -1].sum(axis=0) - 1, 0) // 2
+        common = np.nan_to_num(rates[middle, np.arange(len(middle))], posinf=1)
+        early = np.maximum(now, ahead / np.maximum(common / GROWTH, 1)[:, None])
+        np.minimum(early, LOOK_AHEAD * now, out=early, where=arrived)
+        return np.where(now > max(SWITCH_SPREAD, GROWN * self.amplitude), ahead, early)
+
     def widen(self, spread: Floats, floor: Floats | float = 1.0) -> Floats:
         """Turn the RMS of the members' distances, `[row, step, distance]`, into scales.
 
@@ -93,13 +114,17 @@ class Scales:
         # A port's rounding can lean one way across a level; the members' noise averages out.
         scale[..., MEAN] = np.maximum(scale[..., MEAN], scale[..., -1])
         np.maximum.accumulate(scale, axis=1, out=scale)
-        # Rounding is in a field at once, while the perturbation may take a step to get there.
-        now, ahead = scale[:, :-1], scale[:, 1:]
-        scale[:, :-1] = np.where(now <= self.amplitude, ahead, np.minimum(ahead, LOOK_AHEAD * now))
+        scale[:, :-1] = self._looking_ahead(scale[:, :-1], scale[:, 1:])
         for rows in self._columns:
             levels = scale[rows]
             median = np.sort(levels, axis=1)[:, (rows.shape[1] - 1) // 2, None]
-            scale[rows] = np.maximum(levels, median)
+            # Levels that hold only noise must not blind the others, so absolute spreads cap it.
+            sizes = self._size[rows]
+            cap = 10 * (levels * sizes).max(axis=1, keepdims=True) / sizes
+            scale[rows] = np.maximum(levels, np.minimum(median, cap))
+        # What is left of cancelling terms comes and goes, within the variable's own rounding.
+        residue = (self._rounding > NOISE) & (scale.max(axis=(1, 2), keepdims=True) > NOISE)
+        np.maximum(scale, self._rounding, out=scale, where=residue)
         at_switch = scale[self._switches]
         scale[self._switches] = np.where(at_switch > SWITCH_SPREAD, at_switch + 1, at_switch)
         return np.maximum(scale, floor * self.floor[..., : scale.shape[2]], out=scale)

@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from ..ensemble.tables import read_stats
@@ -49,10 +49,14 @@ def judge_files(
     places.pop(reference.resolve(), None)
     available = all(projections_path(path).exists() for path in (reference, *places.values()))
 
-    @cache
+    # Candidates that are members each need an ensemble of their own, from the same files.
+    shared = sum(path.resolve() in places for path in candidates) > 1
+    read = lru_cache(256 * shared)(read_run)
+
+    @lru_cache(4)
     def ensemble(projections: bool, without: Path | None) -> tuple[Reference, Calibration]:
         readers = {
-            str(path): partial(read_run, path, projections=projections)
+            str(path): partial(read, path, projections=projections)
             for place, path in places.items()
             if place != without
         }

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ...science.errors import NoVerdictError, ProbworksError
+from ...science.errors import ProbworksError
 from ...suites.record import Outcome, ScoreRecord
 from ..step import Job, Result, Sample
 
@@ -34,7 +34,7 @@ def write_stats(job: Job) -> Result:
 def write_tolerance(job: Job) -> Result:
     from ...science.ensemble.tables import write_table
     from ...science.ensemble.tolerance import derive_tolerances
-    from ...science.verdict.calibrated import calibrate
+    from ...science.verdict.calibrated import calibrate, unfit_member
     from ...science.verdict.distances import Reference
     from ...science.verdict.layout import Layout
     from ...science.verdict.stored import read_run
@@ -42,12 +42,13 @@ def write_tolerance(job: Job) -> Result:
     params, base, members = job.params, job.one("reference"), job.needs["members"]
     numbered = zip(params["members"], members, strict=True)
     folders = {f"member-{n}": done.directory for n, done in numbered}
-    layout, moving = Layout.read(base.directory / LAYOUT), set()
+    layout = Layout.read(base.directory / LAYOUT)
+    moving: set[tuple[str, str]] = set()
     for name, folder in folders.items():
         other = Layout.read(folder / LAYOUT)
         if shifted := layout.other_times(other):
-            raise NoVerdictError(f"{name} cannot serve as a member: {shifted[0]}.")
-        moving |= layout.other_cells(other)
+            raise unfit_member(name, shifted[0])
+        moving.update(layout.other_cells(other))
 
     projections = all(done.value["projections"] for done in (base, *members))
     reference = Reference(read_run(base.directory / STATS, projections=projections))
