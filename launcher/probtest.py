@@ -243,7 +243,7 @@ def _campaign(path: Path, sections: configuration.Configuration) -> dict[str, An
     builds = {"model": build}
     if not options.keys() & {"reference", "current"}:
         builds["repeat"] = build  # a run held against itself could never fail
-    campaign = {
+    campaign: dict[str, Any] = {
         "name": run.text("experiment_name", path.stem),
         "builds": builds,
         "reference": "model",

@@ -1,5 +1,8 @@
 """probtest's commands on stats and feedback files, beside probtest (the variable PROBTEST)."""
 
+import json
+import shlex
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +22,12 @@ from probworks.science.ensemble.tolerance import derive_tolerances
 from ..harness import PROBWORKS, Case, Setting, peer
 
 MEMBERS = 50
+_MODEL = """\
+seed=0
+mkdir -p out_wave
+awk -v seed=$seed 'BEGIN { srand(seed); print "step,mass"
+  for (n = 1; n < 9; n++) printf "%d,%.17g\\n", n, n + 1e-12 * rand() }' > out_wave/sums.csv
+"""
 
 
 def write_ensemble(folder: Path, rng, variables: int, levels: int, steps: int) -> None:
@@ -75,6 +84,56 @@ def _case(name: str, line: str, target: float, agree, *, with_peer: bool = True,
 
     peers = {"probtest": peer("PROBTEST", *arguments("probtest"))} if with_peer else {}
     return Case(name, [*PROBWORKS, *arguments("ours")], peers, lambda _: agree(), target, **more)
+
+
+def _chain(folder: Path) -> Iterator[Case]:
+    """A campaign beside probtest's four commands. The model takes no time."""
+    (folder / "wave.run").write_text(_MODEL)
+    (folder / "embedded.yaml").write_text("host: null\n")
+    for who in ("ours", "probtest"):
+        keys = {
+            "run_dir": str(folder),
+            "run_script_name": "wave.run",
+            "perturbed_run_script_name": "wave_{member_id}.run",
+            "experiment_name": "wave",
+            "perturbed_experiment_name": "wave_{member_id}",
+            "lhs": ["seed"],
+            "rhs_new": ["{seed}"],
+            "submit_command": "sh",
+            "parallel": True,
+            "model_output_dir": "out_wave",
+            "perturbed_model_output_dir": "out_wave_{member_id}",
+            "file_id": [["sums", "sums.csv"]],
+            "file_specification": [{"sums": {"format": "csv", "parser_args": {"index_col": 0}}}],
+            "ensemble": True,
+            "stats_file_name": "sums_{member_id}.csv",
+            "ensemble_files": "sums_{member_id}.csv",
+            "tolerance_files": f"{who}_sums.csv",
+            "reference_files": "sums_ref.csv",
+            "current_files": "sums_1.csv",
+            "factor": 5,
+        }
+        (folder / f"{who}_chain.json").write_text(json.dumps({"default": keys}))
+
+    def agree(_: str) -> None:
+        ours, theirs = (read_tolerances(folder / f"{who}_sums.csv") for who in ("ours", "probtest"))
+        np.testing.assert_allclose(ours.values, theirs.values, rtol=0, atol=1e-15)
+
+    theirs = peer("PROBTEST")
+    loop = "for step in run-ensemble stats tolerance check; do {} $step || exit; done"
+    chain = theirs and [
+        "env",
+        "PROBTEST_CONFIG=probtest_chain.json",
+        "sh",
+        "-c",
+        loop.format(shlex.join(theirs)),
+    ]
+    ours = ["env", f"PROBWORKS_HOME={folder / 'home'}", *PROBWORKS, "-l", folder / "embedded.yaml"]
+    try:
+        run = [*ours, "run", "ours_chain.json"]
+        yield Case("run probtest.json, 10 members", run, {"probtest": chain}, agree)
+    finally:
+        subprocess.run([*ours, "db", "stop"], capture_output=True)
 
 
 def cases(setting: Setting) -> Iterator[Case]:
@@ -158,3 +217,5 @@ def cases(setting: Setting) -> Iterator[Case]:
         3,
         lambda: same_numbers("WHO_obs.csv", read_feedback_tolerances),
     )
+    if not setting.large:
+        yield from _chain(folder)

@@ -10,6 +10,8 @@ from ..errors import ProbworksError
 
 MAX_BYTES = 16 << 20
 MAX_MEMBERS = 1_000_000
+_SELF_DESCRIBING = ("GRIB", "Zarr")
+"""File types that probtest's configurations lack. Their dimensions are found from the file."""
 
 Configuration = Mapping[str, Any]
 
@@ -117,7 +119,8 @@ def file_types(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     parts = given if isinstance(given, list) else [given]
     if not all(isinstance(p, dict) and all(isinstance(s, dict) for s in p.values()) for p in parts):
         raise ProbworksError('file_specification should be [{"TYPE": {"format": ...}, ...}].')
-    return {name: specification for part in parts for name, specification in part.items()}
+    types = {name: specification for part in parts for name, specification in part.items()}
+    return types and types | {name: {} for name in _SELF_DESCRIBING if name not in types}
 
 
 def member_name(member: int, member_type: str = "") -> str:

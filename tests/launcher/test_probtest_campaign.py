@@ -216,7 +216,7 @@ def test_mistakes_are_named_before_anything_runs(site):
         ("run", {"run_script_name": "other.run"}, "other.run"),
         ("run", {"member_ids": "2"}, "members that `run-ensemble` does not run"),
         ("default", {"perturbed_model_output_dir": "out"}, "needs {member_id}"),
-        ("default", {"file_id": [["GRIB", "*"]]}, "'GRIB' is not in file_specification"),
+        ("default", {"file_id": [["Other", "*"]]}, "'Other' is not in file_specification"),
         ("default", {"file_id": []}, "file_id should list"),
         ("check", {"factor": "five"}, "factor should be a number"),
     ):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-
 SCRIPT = """\
 #!/bin/sh
 mkdir -p ../experiments/wave

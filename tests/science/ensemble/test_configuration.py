@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from probworks.science.ensemble.configuration import (
     as_members,
+    file_types,
     for_member,
     parse_configuration,
     settings_for,
@@ -43,6 +44,11 @@ def test_old_and_current_keys_mix(sections, members):
 def test_members_are_whole_numbers_from_one(value):
     with pytest.raises(ProbworksError, match="whole numbers from 1"):
         as_members(value)
+
+
+def test_grib_and_zarr_need_no_specification_but_may_have_one():
+    given = {"GRIB": {"time_dim": None}}
+    assert file_types({"file_specification": [given]}) == given | {"Zarr": {}}
 
 
 def test_the_reference_has_no_type_and_other_braces_stay():
