@@ -78,7 +78,7 @@ def detect(detector: str, values: list[float]) -> list[int]:
     logs = np.log(values)
     noise = 1.4826 * np.median(np.abs(np.diff(logs))) / 2**0.5
     search = ruptures.Pelt(model="l1", min_size=3, jump=1).fit(logs / noise)
-    return [int(end) for end in search.predict(pen=1.5 * np.log(len(logs)))[:-1]]
+    return [int(end) for end in search.predict(pen=2.5 * np.log(len(logs)))[:-1]]
 
 
 def score(found: list[list[int]], truth: list[list[int]]) -> tuple[float | None, float]:

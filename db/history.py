@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 from bson import CodecOptions
@@ -290,6 +291,7 @@ def load(database: Database, selection: Selection) -> dict[Origin, Timings]:
     for origin, own in sorted(blocks.items()):
         # A run that was recorded twice, in different company, is one run here.
         runs = sorted(filter(selection.admits, {r: 0 for runs in own.values() for r in runs}))
+        runs.sort(key=attrgetter("finish_time", "turn"))
         places = {run: index for index, run in enumerate(runs)}
         indices |= {key: [places.get(run, -1) for run in runs] for key, runs in own.items()}
         found[origin] = Timings(runs)

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 Columns = dict[str, list[Any]]
 
-SHOWN = (*Origin._fields, "timer", "value", "unit", *Run._fields)
+_FACTS = [name for name in Run._fields if name != "turn"]
+SHOWN = (*Origin._fields, "timer", "value", "unit", *_FACTS)
 CHANGES = (
     *(*Origin._fields, "timer", "revision", "ratio", "before", "after", "unit", "finish_time"),
     *("campaign", "previous_revision", "earliest_revision", "latest_revision", "explains"),
@@ -69,8 +70,8 @@ def show(database: Database, selection: Selection) -> Columns:
             for name, value in same.items():
                 columns[name] += [value] * len(order)
             columns["value"] += map(values.__getitem__, order)
-            for name, column in facts.items():
-                columns[name] += map(column.__getitem__, order)
+            for name in _FACTS:
+                columns[name] += map(facts[name].__getitem__, order)
     return columns
 
 

@@ -55,21 +55,18 @@ def _probtest_cases(setting: Setting) -> Iterator[Case]:
         )
 
     def restore() -> None:
+        """Put back the database from before the append, and keep what the last call made."""
         for side in ("ours", "probtest"):
-            if not (folder / side).exists() or (folder / f"{side}/db_meta.json").read_text().count(
-                "new"
-            ):
-                if (folder / side).exists():
-                    shutil.copytree(folder / side, folder / f"last-{side}", dirs_exist_ok=True)
-                shutil.copytree(folder / "base", folder / side, dirs_exist_ok=True)
+            meta = folder / side / "db_meta.json"
+            if meta.exists() and "new" in meta.read_text():
+                shutil.copytree(folder / side, folder / f"last-{side}", dirs_exist_ok=True)
+            shutil.copytree(folder / "base", folder / side, dirs_exist_ok=True)
 
     def same_database(_: str) -> None:
         restore()
         for name in ("db_meta.json", "db_0_tree.json", "db_0_data.json"):
-            ours, theirs = (
-                json.loads((folder / f"last-{s}" / name).read_text()) for s in ("ours", "probtest")
-            )
-            assert ours == theirs, f"{name} differs from probtest's"
+            ours, theirs = (folder / f"last-{side}" / name for side in ("ours", "probtest"))
+            assert json.loads(ours.read_text()) == json.loads(theirs.read_text()), name
 
     add = ["performance", "--log_file", "LOG.o", "--append-time", "true", "--timing-database"]
     theirs = {"probtest": peer("PROBTEST", *add, "probtest/db")}
@@ -121,9 +118,11 @@ def _import_case(setting: Setting) -> Case:
 
 
 def _changes_cases(setting: Setting) -> Iterator[Case]:
+    """The peers read a JSON file and no database. ruptures takes minutes on the large input."""
     folder, generator = setting.folder, np.random.default_rng(setting.seed)
-    drawn = [change_points.SCENARIOS[0].draw(generator) for _ in range(20 if setting.large else 3)]
-    series, truth = map(list, zip(*drawn, strict=True))
+    count, length = (int(150 * setting.scale) + 1, 1000) if setting.large else (8, 200)
+    scenario = change_points.Scenario("", length)
+    series, truth = map(list, zip(*(scenario.draw(generator) for _ in range(count)), strict=True))
     runs = ({f"t{n}": value for n, value in enumerate(run)} for run in zip(*series, strict=True))
     write_history(folder / "steps.csv", runs)
     (folder / "steps.json").write_text(json.dumps(series))
@@ -134,21 +133,21 @@ def _changes_cases(setting: Setting) -> Iterator[Case]:
     def both_place_most(name: str) -> None:
         rows = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
         ours = [
-            [int(r["revision"][1:]) for r in rows if r["timer"] == f"t{n}"]
-            for n in range(len(series))
+            [int(r["revision"][1:]) for r in rows if r["timer"] == f"t{n}"] for n in range(count)
         ]
         for found in (ours, json.loads((folder / f"{name}.json").read_text())):
             assert (change_points.score(found, truth)[0] or 0) > 60, (found, truth)
 
-    peers = {
-        name: peer("CHANGES_PYTHON", change_points.__file__, name, "steps.json", f"{name}.json")
-        for name in ("ruptures", "asv")
-    }
-    yield Case(f"history changes, {len(series)} timers", command, peers, both_place_most)
-    yield Case(
-        "history compare",
-        [*PROBWORKS, "history", "compare", "r0010", "r0190", "--experiment", "steps"],
-    )
+    def detector(name: str) -> list[str]:
+        return [change_points.__file__, name, "steps.json", f"{name}.json"]
+
+    names = ["asv"] if setting.large else ["ruptures", "asv"]
+    peers = {name: peer("CHANGES_PYTHON", *detector(name)) for name in names}
+    size = f"{count} timers of {length:,} runs"
+    yield Case(f"history changes, {size}", command, peers, both_place_most)
+    yield Case(f"find_steps, {size}", [sys.executable, *detector("probworks")], peers)
+    compare = [*PROBWORKS, "history", "compare", "r0010", "r0190", "--experiment", "steps"]
+    yield Case(f"history compare, {size}", compare)
 
 
 def _fill(experiments: range, runs: int, seed: int) -> None:

@@ -42,7 +42,7 @@ def _noise(track: Track, old: Track, new: Track) -> tuple[str, Noise, float]:
     repeats = noise_within([old.values, new.values])
     if repeats.freedom >= 4:
         return "repeats", repeats, weight
-    later = track.runs.index(max(old.runs[0], new.runs[0]))
+    later = max(track.runs.index(side.runs[0]) for side in (old, new))
     history = noise_within(track.levels(later))
     if history.freedom >= 2:
         return "history", history, weight

@@ -40,6 +40,8 @@ class Run(NamedTuple):
     member: int = 0
     """The ensemble member, or the count of earlier rows of a file with the same time."""
     dirty: bool = False
+    turn: int = 0
+    """Keeps runs with the same time, such as a bare date, in the order of their file."""
 
 
 @dataclass

@@ -115,7 +115,9 @@ def read_history(path: Path, given: Origin, *, host: str, branch: str) -> dict[O
     dates = read_dates(dict(reversed(first_lines.items())), f"{path}, line")
     found: dict[Origin, Timings] = {}
     places = []
-    for cells, line in zip(runs, lines, strict=True):
+    times = [dates[run["finish_time"]] for run in runs]
+    onwards, turns = -1 if times[0] > times[-1] else 1, dict.fromkeys(times, 0)
+    for cells, line, time in zip(runs, lines, times, strict=True):
         if max(map(len, cells.values())) > MAX_NAME:
             raise ProbworksError(f"{path}, line {line}: a cell has over {MAX_NAME:,} characters.")
         own = Origin(*(cells.get(key, "") for key in Origin._fields))
@@ -130,8 +132,9 @@ def read_history(path: Path, given: Origin, *, host: str, branch: str) -> dict[O
         origin = Origin(own.experiment or given.experiment, own.build or given.build, machine)
         timings = found.setdefault(origin, Timings())
         places.append((timings.values, len(timings.runs)))
-        facts = dates[cells["finish_time"]], cells["revision"], cells.get("branch") or branch, node
-        timings.runs.append(Run(*facts, member=int(cells.get("repeat", 0))))
+        facts = time, cells["revision"], cells.get("branch") or branch, node
+        timings.runs.append(Run(*facts, member=int(cells.get("repeat", 0)), turn=turns[time]))
+        turns[time] += onwards
     if len(found) == 1:
         timings.values = values
         return found

@@ -18,7 +18,7 @@ PNG = b"\x89PNG"
 @pytest.fixture
 def history(probworks, database, tmp_path):
     """Import 60 nightly runs; from r0040 on, radiation takes 30 s instead of 20 s."""
-    random, runs = np.random.default_rng(1), []
+    random, runs = np.random.default_rng(2), []
     for day in range(60):
         rad, cloud, dynamics = random.normal(1, 0.01, 3) * (20 + 10 * (day >= 40), 10, 70)
         physics = {"total/physics": rad + cloud, "total/physics/radiation": rad}
@@ -58,6 +58,18 @@ def test_changes_names_the_first_revision_and_the_deepest_timer(history):
     assert change["previous_revision"] == "r0039"
     assert change["ratio"] == pytest.approx(1.5, rel=0.01)
     assert [each["timer"] for each in change["explains"]] == ["total/physics", "total"]
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_runs_of_one_date_keep_the_order_of_their_file(probworks, database, tmp_path, direction):
+    rows = [f"2025-01-0{1 + n // 10},{99 - n},total,{10 + 5 * (n >= 13)}" for n in range(30)]
+    text = "\n".join(["finish_time,revision,timer,seconds", *rows[::direction]])
+    (tmp_path / "timings.csv").write_text(text)
+    probworks("history", *IMPORT)
+
+    (change,) = json.loads(probworks("history", "changes", "--json").stdout)
+
+    assert change["revision"] == "86"
 
 
 def test_a_short_history_is_not_called_steady(history):

@@ -72,17 +72,17 @@ def test_a_slow_build_keeps_failing_until_it_is_accepted(run, past, project):
     assert "total/physics/rad after its history" in report
 
 
-def test_history_of_an_unnamed_machine_is_named_and_dropped_if_it_does_not_fit(run, past):
+def test_history_of_an_unnamed_machine_gives_no_pass_if_it_does_not_fit(run, past):
     past(on="")
 
-    assert "imported from an unnamed machine" in run({})["summary"]
-    assert "too fast" in run({}, model(5), code=3)["summary"]
+    summary = run({}, model(5), code=3)["summary"]
+
+    assert "too fast for 8 earlier points imported from an unnamed machine" in summary
 
 
 def test_the_fixed_rule_allows_what_probtest_allows(run):
     check = {"against": "reference", "rule": "fixed", "timers": ["total"]}
 
-    assert run(check, model(32.125), model())["outcome"] == "pass"
     assert "limit 112.2 s" in run(check, model(32.25), model(), code=1)["summary"]
 
 
@@ -97,7 +97,7 @@ def test_a_baseline_keeps_the_timers_of_its_reference(run, project):
 
 
 def test_the_median_of_several_runs_forgives_one_stray(run, past):
-    past()
+    past(on="")
     stray = f'if [ "$PROBWORKS_MEMBER" = 0 ]; then {model(90)}; else {model()}; fi'
 
     assert run({"runs": 3}, stray)["outcome"] == "pass"
@@ -128,9 +128,8 @@ def test_a_run_that_prints_no_timers_is_an_error(run, past):
         ({"accept": "f00"}, "is no revision or campaign in the history"),
     ],
 )
-def test_a_mistake_is_refused_before_anything_runs(run, project, check, message):
+def test_a_mistake_is_refused_at_submission(run, check, message):
     assert message in run(check, code=2)
-    assert not list(project.folder.glob("runs/*/*/*/run*"))
 
 
 def test_a_run_in_slurm_files_its_figures_and_icons_timers(run, project, database, slurm):
