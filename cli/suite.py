@@ -1,14 +1,13 @@
 """`probworks suite`: judge models with a file of tests."""
 
-import sys
 from collections import Counter
-from contextlib import redirect_stdout
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
 
 from ..science.errors import ProbworksError
+from ..science.userfile import apart, users_code
 from ..suites.judging import judge_entry, unused_record
 from ..suites.loading import distinct_names, load_suite_file
 from ..suites.matrix import aligned
@@ -69,19 +68,25 @@ def suite(
 
     Example: probworks suite tests.py cpu/ gpu/ --outputs 'out_*.nc'
     """
-    with redirect_stdout(sys.stderr):  # what users' code prints
+
+    def judge() -> tuple[list[list[ScoreRecord]], list[ScoreRecord]]:
         found = load_suite_file(file)
         models = [] if runs else list(found.models)
         for run in runs:
             log = run / log_name if log_name else None
-            models.append(found.build(run, outputs, timers=_timers(timers, run, log), log=log))
+            seconds = _timers(timers, run, log)
+            with users_code(f"Cannot make a {found.build.__name__} of {run}"):
+                models.append(found.build(run, outputs, timers=seconds, log=log))
         if not models:
             raise ProbworksError(f"{file} makes no model. Add one, or name run directories.")
         rows = [
             [replace(judge_entry(*test, model), build=name) for test in found.tests.items()]
             for name, model in zip(distinct_names(models), models, strict=True)
         ]
-    scores = [*(score for row in rows for score in row), *map(unused_record, found.unused)]
+        return rows, [*map(unused_record, found.unused)]
+
+    rows, unused = apart(judge)
+    scores = [*(score for row in rows for score in row), *unused]
     state = verdict(score.outcome for score in scores)
     if junit:
         from ..reports.junit import write_junit

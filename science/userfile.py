@@ -1,15 +1,21 @@
 """Running a user's Python file, with the modules beside it, as they are or as they were frozen."""
 
+import os
+import pickle
 import sys
+import tempfile
 import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import TypeVar
 
-from .errors import ProbworksError
+from .errors import NoVerdictError, ProbworksError
+
+T = TypeVar("T")
 
 _NAME = "probworks_user_file"
 
@@ -53,6 +59,38 @@ def users_code(what: str, error: type[ProbworksError] = ProbworksError) -> Itera
         own = [f for f in frames if f.filename != __file__ and "<frozen" not in f.filename]
         report = [*traceback.format_list(own), *traceback.format_exception_only(raised)]
         raise error(f"{what}:\n{''.join(report).rstrip()}") from None
+
+
+def apart(work: Callable[[], T]) -> T:
+    """Call users' code in a copy of this process, whose output all goes to stderr.
+
+    A Fortran STOP ends a process with the exit code 0, which would read as a pass.
+    """
+    with tempfile.TemporaryFile() as answer:
+        sys.stdout.flush()
+        if not (child := os.fork()):
+            try:
+                os.dup2(2, 1)
+                try:
+                    outcome: T | Exception = work()
+                except (ProbworksError, OSError) as error:
+                    outcome = error
+                answer.write(pickle.dumps(outcome))
+                answer.flush()
+            except Exception:
+                traceback.print_exc()
+            finally:
+                with suppress(OSError, ValueError):
+                    sys.stdout.flush()
+                os._exit(0)
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        answer.seek(0)
+        if not (content := answer.read()):
+            how = f"with exit code {code}" if code >= 0 else f"by signal {-code}"
+            raise NoVerdictError(f"The process was ended {how} before all was judged.")
+    if isinstance(outcome := pickle.loads(content), Exception):
+        raise outcome
+    return outcome
 
 
 def neighbours(path: Path) -> list[str]:

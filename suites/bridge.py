@@ -1,5 +1,6 @@
 """Running SciUnit's own tests, suites and models beside ours. Only users' files import it."""
 
+import math
 import sys
 from functools import cache
 from typing import Any
@@ -30,6 +31,8 @@ class ForeignScore(Score):
 
     def __init__(self, original: Any) -> None:
         self.score, self.original = original.score, original
+        if isinstance(self.score, float) and math.isnan(self.score):
+            self.outcome = "error"
 
     @property
     def norm_score(self) -> float | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from string import Template
 from typing import Any
 
+from .errors import InvalidScoreError
 from .scores import BooleanScore, ErrorScore, NoneScore, Score
 
 
@@ -31,6 +32,16 @@ class Converter:
         return converted
 
 
+def _number(score: Score) -> Any:
+    """As a number, Fail would be 0 and so lie within most limits."""
+    if isinstance(score.score, bool):
+        raise InvalidScoreError(
+            f"A limit applies to a number, not to {score}. Set the test's score_type to one "
+            "that is a number, such as FloatScore."
+        )
+    return score.score
+
+
 class NoConversion(Converter):
     """The score as it is."""
 
@@ -55,7 +66,7 @@ class AtMostToBoolean(Converter):
         self.cutoff = cutoff
 
     def _convert(self, score: Score) -> Score:
-        return BooleanScore(score.score <= self.cutoff)
+        return BooleanScore(_number(score) <= self.cutoff)
 
 
 class AtLeastToBoolean(Converter):
@@ -65,7 +76,7 @@ class AtLeastToBoolean(Converter):
         self.cutoff = cutoff
 
     def _convert(self, score: Score) -> Score:
-        return BooleanScore(score.score >= self.cutoff)
+        return BooleanScore(_number(score) >= self.cutoff)
 
 
 class RangeToBoolean(Converter):
@@ -75,4 +86,4 @@ class RangeToBoolean(Converter):
         self.low_cutoff, self.high_cutoff = low_cutoff, high_cutoff
 
     def _convert(self, score: Score) -> Score:
-        return BooleanScore(self.low_cutoff <= score.score <= self.high_cutoff)
+        return BooleanScore(self.low_cutoff <= _number(score) <= self.high_cutoff)

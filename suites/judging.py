@@ -29,6 +29,8 @@ def _number(score: Score) -> float | None:
 def _summary(score: Score) -> str:
     if isinstance(score, NoneScore | ErrorScore):
         return f"{score}: {score.describe()}"
+    if score.outcome == "error":
+        return f"The score is not a number: predicted {_shown(score.prediction)}"
     if score.outcome == "n/a":
         return f"{score} is neither a pass nor a failure; give the test a converter"
     if score.unconverted is not None:

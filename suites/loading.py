@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ..science.errors import ProbworksError
 from ..science.userfile import import_file, neighbours
@@ -51,22 +51,32 @@ def distinct_names(items: Iterable[object]) -> list[str]:
 
 
 def _instances(values: Iterable[Any], kind: type) -> list[Any]:
-    """Each one once, be it a variable itself or in a list, tuple, set or dictionary."""
-    kinds, found = with_twin(kind), {}
-    for value in values:
-        inside = value.values() if isinstance(value, dict) else value
-        for item in inside if isinstance(value, dict | list | tuple | set) else [value]:
-            if isinstance(item, kinds):
-                found[id(item)] = item
+    """Each one once, be it a variable itself or in nested lists, tuples, sets or dictionaries."""
+    kinds, found, seen = with_twin(kind), {}, set()
+    left = list(values)[::-1]
+    while left:
+        value = left.pop()
+        if isinstance(value, kinds):
+            found[id(value)] = value
+        elif isinstance(value, dict | list | tuple | set) and id(value) not in seen:
+            seen.add(id(value))
+            inside = sorted(value, key=str) if isinstance(value, set) else value
+            left += reversed(inside.values() if isinstance(inside, dict) else inside)
     return list(found.values())
 
 
-def _leaves(values: Iterable[Any], kind: type, module: str) -> list[type]:
-    """The file's own public classes of a kind, but for those that others inherit from."""
-    classes = dict.fromkeys(v for v in values if inspect.isclass(v) and v.__module__ == module)
-    bases = {base for own in classes for base in own.__mro__[1:]}
-    kinds = with_twin(Test) if kind is Test else kind
-    return [c for c in classes if issubclass(c, kinds) and c not in bases and c.__name__[0] != "_"]
+def _classes(values: Iterable[Any], kinds: tuple[type, ...], module: str) -> list[Any]:
+    """The file's own classes of a kind, but for those whose name starts with an underscore."""
+    own = dict.fromkeys(v for v in values if inspect.isclass(v) and v.__module__ == module)
+    return [c for c in own if issubclass(c, kinds) and c.__name__[0] != "_"]
+
+
+def _is_base(test_class: Any, others: Iterable[type]) -> bool:
+    """Whether it only serves others. One that can predict is a test, though others extend it."""
+    stubs = [kind.generate_prediction for kind in cast(Any, with_twin(Test))]
+    return test_class.generate_prediction in stubs and any(
+        test_class in other.__mro__[1:] for other in others
+    )
 
 
 def _instantiate(test_class: type, path: Path) -> Any:
@@ -86,12 +96,13 @@ def load_suite_file(path: Path, frozen: Mapping[str, str] | None = None) -> Suit
     In a file with no suite, a class of test that has no instance gets one.
     """
     module = import_file(path, frozen)
-    values = list(vars(module).values())
+    values = [value for name, value in vars(module).items() if name != "__builtins__"]
     suites = _instances(values, TestSuite)
     held = {id(test): test for suite in suites for test in suite.tests}
     loose = [test for test in _instances(values, Test) if id(test) not in held]
-    used = {type(test) for test in (*held.values(), *loose)}
-    unused = [c for c in _leaves(values, Test, module.__name__) if c not in used]
+    used = {base for test in (*held.values(), *loose) for base in type(test).__mro__}
+    classes = _classes(values, with_twin(Test), module.__name__)
+    unused = [c for c in classes if c not in used and not _is_base(c, classes)]
     if not suites:
         loose, unused = loose + [_instantiate(test_class, path) for test_class in unused], []
     entries = [
@@ -102,7 +113,8 @@ def load_suite_file(path: Path, frozen: Mapping[str, str] | None = None) -> Suit
     ]
     if not entries:
         raise ProbworksError(f"{path} defines no test: no Test or TestSuite at its top level.")
-    builds = _leaves(values, Build, module.__name__)
+    derived = _classes(values, (Build,), module.__name__)
+    builds = [c for c in derived if not any(c in other.__mro__[1:] for other in derived)]
     if len(builds) > 1:
         names = " and ".join(build.__name__ for build in builds)
         raise ProbworksError(f"{path} derives both {names} from Build; keep one.")

@@ -8,7 +8,7 @@ Outcome = Literal["pass", "fail", "error", "n/a"]
 Verdict = Literal["passed", "failed", "broken"]
 
 EXIT_CODES: Mapping[Verdict, int] = {"passed": 0, "failed": 1, "broken": 3}
-_GRAVITY: tuple[Outcome, ...] = ("n/a", "pass", "fail", "error")
+GRAVITY: tuple[Outcome, ...] = ("n/a", "pass", "fail", "error")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class ScoreRecord:
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
     """Fold outcomes into one: an error outweighs a failure, a failure a pass, a pass n/a."""
-    return max(outcomes, key=_GRAVITY.index, default="n/a")
+    return max(outcomes, key=GRAVITY.index, default="n/a")
 
 
 def verdict(outcomes: Iterable[Outcome]) -> Verdict:

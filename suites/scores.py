@@ -143,6 +143,8 @@ class FloatScore(Score):
             raise InvalidScoreError(f"A {type(self).__name__} is a number, not {value!r:.80}.")
         if value < low or value > high:
             raise InvalidScoreError(f"A {type(self).__name__} lies in {low}..{high}, not {value}.")
+        if value != value:
+            self.outcome = "error"
         return float(value)
 
     @classmethod

@@ -52,7 +52,8 @@ class Near(su.Test):
 
 draw = random.Random({seed}).gauss
 models = [Constant(f"model {{n}}", value=draw(0, 1)) for n in range({models})]
-suite = su.TestSuite([Near({{"mean": draw(0, 1), "std": 1.0}}, f"test {{n}}") for n in range({tests})])
+tests = [Near({{"mean": draw(0, 1), "std": 1.0}}, f"test {{n}}") for n in range({tests})]
+suite = su.TestSuite(tests)
 if __name__ == "__main__":
     matrix = suite.judge(models)
     print(matrix)

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..ensemble.coverage import counted
 from ..fields.blocks import BLOCK
-from ..fields.variable import Variable, Variables
+from ..fields.variable import Variable, Variables, reading
 from .differences import Array, label
 
 Index = slice | Array
@@ -118,7 +119,7 @@ def match_axis(
         }
         for what, blamed in faults.items():
             if count := np.count_nonzero(blamed):
-                amount = f"{count:,} value{'s' * (count != 1)}"
+                amount = counted(int(count), "value")
                 example = label(distinct[blamed.argmax()])
                 problems.append(f"{amount} of {name} {what} {where}, such as {example}")
     if np.array_equal(sides[0], sides[1]):
@@ -134,6 +135,10 @@ def length(index: Index) -> int:
 
 def gather(variable: Variable, wanted: Sequence[Index]) -> Array:
     """Read stored values at any positions, in pieces where these lie far apart."""
+    if len(box := tuple(i for i in wanted if isinstance(i, slice))) == len(wanted):
+        with reading(variable.path):  # `read` would copy the chunks that HDF5 left unaligned
+            values = np.asarray(variable.fetch(box))
+        return values if values.dtype.isnative else values.astype(variable.dtype)
     hull = [i if isinstance(i, slice) else slice(int(i.min()), int(i.max()) + 1) for i in wanted]
     spread = [length(around) / length(index) for around, index in zip(hull, wanted, strict=True)]
     if prod(spread) > 2 and prod(map(length, hull)) > 4 * BLOCK:

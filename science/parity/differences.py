@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..ensemble.coverage import counted
 from ..errors import NoVerdictError, ProbworksError
 
 Array = NDArray[Any]
@@ -143,10 +144,9 @@ class Comparison:
         return [miss for column in ordered if (miss := column.miss(limits))]
 
     def figures(self) -> str:
-        count = len(self.columns)
         return (
-            f"{self.cells:,} values in {count} column{'s' * (count != 1)}, largest error "
-            f"{max((c.max_abs_error for c in self.columns), default=0):.3g}, "
+            f"{counted(self.cells, 'value')} in {counted(len(self.columns), 'column')}, "
+            f"largest error {max((c.max_abs_error for c in self.columns), default=0):.3g}, "
             f"mean error {max((c.mae for c in self.columns), default=0):.3g}"
         )
 
@@ -251,4 +251,4 @@ def cell_errors(reference: Array, current: Array) -> tuple[Array, Array | None, 
 
 
 def one_sided(name: str, count: int, example: Cell) -> str:
-    return f"{name} is NaN on one side only in {count:,} cell{'s' * (count != 1)}, as at {example}"
+    return f"{name} is NaN on one side only in {counted(count, 'cell')}, as at {example}"

@@ -22,10 +22,18 @@ def _model(order: dict[str, Any]) -> Callable[[], Any]:
         return shell
     file, _, name = order["function"].rpartition(":")
     path = Path(os.environ["PROBWORKS_PARITY_DIR"], file)
-    sys.path.insert(0, str(path.parent))
+    here = str(Path(__file__).resolve().parent)  # its modules must not hide the model's
+    sys.path[:] = [str(path.parent), *(folder for folder in sys.path if folder != here)]
     function = getattr(importlib.import_module(path.stem), name)
     parameters = Path(os.environ["PROBWORKS_PARAMETERS"]).read_text()
     return lambda: function(json.loads(parameters), Path(os.environ["PROBWORKS_REFERENCES"]))
+
+
+def _plain(value: Any) -> Any:
+    """Turn a nest of mappings, NumPy's and pandas' values too, into text by text."""
+    if hasattr(value, "items"):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return None if value is None else str(value)
 
 
 def _peak_kilobytes(order: dict[str, Any]) -> int:
@@ -44,7 +52,8 @@ def main(order: dict[str, Any]) -> None:
         record = model()
         seconds.append(time.perf_counter() - start)
         if isinstance(record, dict):
-            Path("record.json").write_text(json.dumps(record, default=lambda value: value.tolist()))
+            kept = {key: _plain(record[key]) for key in ("series", "versions") if key in record}
+            Path("record.json").write_text(json.dumps(kept))
     figures = {"seconds": seconds, "megabytes": _peak_kilobytes(order) / 1024}
     Path(order["figures"]).write_text(json.dumps(figures))
 

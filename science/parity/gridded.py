@@ -1,18 +1,18 @@
 """Comparing two datasets, cell by cell, in blocks of bounded size."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..fields.blocks import boxes, footprint, in_threads
+from ..fields.blocks import BLOCK, boxes, footprint, in_threads
 from ..fields.reader import open_fields
-from ..fields.variable import Box, Variable, Variables
-from .axes import Axis, Index, as_text, coordinate, gather, length, match_axis
+from ..fields.variable import Box, Variable, Variables, extents
+from .axes import Axis, Index, coordinate, gather, length, match_axis
 from .differences import (
     STEP_NAMES,
     Array,
@@ -20,44 +20,18 @@ from .differences import (
     Column,
     Comparison,
     Steps,
-    cell_errors,
     one_sided,
     pair_names,
     require_names,
 )
+from .sums import LARGEST, LOPSIDED, TOTAL, meant, row_sums, tiles
 from .thumbnails import thumbnail
 
-_TILE = 1 << 16
-"""Cells worked on at once: their errors stay in the core's own cache."""
+_WORTH_COMPILING = 12_000_000
+"""Cells in a file."""
 _MAX_DRAWN = 2000
 
 Position = tuple[int, ...]
-
-
-@dataclass
-class _Tally:
-    """The errors in a box, or in a whole variable, by step."""
-
-    cells: Array
-    largest: Array
-    total: Array
-    worst: tuple[float, Position] = (0.0, ())
-    absent: int = 0
-    lopsided: int = 0
-    first_lopsided: Position = ()
-
-    @classmethod
-    def of(cls, steps: int) -> "_Tally":
-        return cls(np.zeros(steps, np.int64), np.zeros(steps), np.zeros(steps))
-
-    def add(self, steps: Index, part: "_Tally") -> None:
-        self.cells[steps] += part.cells
-        self.total[steps] += part.total
-        self.largest[steps] = np.maximum(self.largest[steps], part.largest)
-        self.worst = part.worst if part.worst[0] > self.worst[0] else self.worst
-        self.first_lopsided = self.first_lopsided if self.lopsided else part.first_lopsided
-        self.absent += part.absent
-        self.lopsided += part.lopsided
 
 
 @dataclass
@@ -68,25 +42,24 @@ class _Pair:
     current: Variable
     axes: Sequence[Axis]
     step: int | None
-    tally: _Tally = field(init=False)
+    focus: Position | None = None
+    """The worst cell, or else the first that only one side lacks."""
 
     def __post_init__(self) -> None:
-        self.tally = _Tally.of(1 if self.step is None else self.reference.shape[self.step])
         ours, theirs = self.reference.dims, self.current.dims
         self.order = range(len(ours)) if ours == theirs else [*map(ours.index, theirs)]
-        # NaN needs no marker: it shows in the errors.
-        self.coding, other = (
-            replace(side.coding, markers=tuple(m for m in side.coding.markers if m == m))
-            for side in (self.reference, self.current)
-        )
-        self.alike = self.coding == other and self.reference.dtype == self.current.dtype
+        self.codings = self.reference.coding, self.current.coding
+        steps = 1 if self.step is None else self.reference.shape[self.step]
+        self.cells, self.sums = np.zeros(steps, np.int64), np.zeros((4, steps))
+        self.worst: tuple[float, Box] | None = None
+        self.lopsided: Box | None = None
 
-    def boxes(self) -> Any:
-        alike = (self.reference.dims, self.reference.shape) == (
-            self.current.dims,
-            self.current.shape,
-        )
-        return boxes(*(self.reference, self.current)[: 1 + alike])
+    def boxes(self) -> Iterator[Box]:
+        both = self.reference, self.current
+        alike = len({(side.dims, side.shape) for side in both}) == 1
+        # A block of one chunk is a view of the file, where several would be copied together.
+        cells = min(BLOCK, max(BLOCK // 16, prod(self.reference.chunks)))
+        return boxes(*both[: 1 + alike], cells=cells)
 
     def read(self, box: Box) -> tuple[list[Index], Array, Array] | None:
         """Give the positions in a box that both files have, and what each stores there."""
@@ -95,96 +68,73 @@ class _Pair:
         if not all(map(length, held)):
             return None
         theirs = gather(self.current, [shared[n][1] for n in self.order])
-        return held, gather(self.reference, held), theirs.transpose(np.argsort(self.order))
+        back = [self.order.index(n) for n in range(len(held))]
+        return held, gather(self.reference, held), theirs.transpose(back)
 
-    def meant(self, *stored: Array) -> list[Array]:
-        """Give what both sides' stored values mean, with no copy where they mean themselves."""
-        meanings = []
-        for variable, values in zip((self.reference, self.current), stored, strict=True):
-            missing = variable.coding.missing(values) if variable.numeric else None
-            if not variable.numeric:
-                values = as_text(values)
-            elif variable.coding.packed or (missing is not None and missing.any()):
-                values = variable.coding.decode(values)
-            meanings.append(values)
-        return meanings
+    def by_step(self, stored: Sequence[Array]) -> tuple[Array, Array]:
+        """Lay both sides out with a row for each step."""
+        blocks = (v[None] if self.step is None else v.swapaxes(self.step, 0) for v in stored)
+        first, second = (block.reshape(len(block), -1) for block in blocks)
+        return first, second
 
-    def errors(self, first: Array, second: Array) -> tuple[Array | None, Array | None, Any]:
-        """As `cell_errors`, of stored values; the errors are None if all are 0."""
-        if not self.reference.numeric:
-            return np.not_equal(*self.meant(first, second)).astype(float), None, None
-        coding = self.coding
-        if not self.alike or coding.packed:
-            return cell_errors(*self.meant(first, second))
-        absent = coding.missing(first)
-        absent = absent if absent is not None and absent.any() else None
-        if first.flat[-1] == second.flat[-1] and np.array_equal(first, second):
-            return None, absent, None
-        theirs = coding.missing(second)
-        if theirs is None or (not theirs.any() if absent is None else (absent == theirs).all()):
-            errors, either, lopsided = cell_errors(first, second)
-            if absent is None:
-                return errors, either, lopsided
-            if either is None and len(coding.markers) == 1:  # equal markers gave errors of 0
-                return errors, absent, None
-        return cell_errors(*self.meant(first, second))
-
-    def measure(self, box: Box) -> tuple[Index, _Tally] | None:
+    def measure(self, box: Box, *, compiled: bool) -> tuple[Index, int, Array] | None:
+        """Give the steps of a box, the cells in each, and their sums."""
         if (found := self.read(box)) is None:
             return None
-        held, *stored = found
-        blocks = [v[None] if self.step is None else np.moveaxis(v, self.step, 0) for v in stored]
-        first, second = (block.reshape(len(block), -1) for block in blocks)
-        tally, width = _Tally.of(len(first)), first.shape[1]
-        height = max(1, _TILE // width)
+        first, second = self.by_step(found[1:])
+        steps = slice(None) if self.step is None else found[0][self.step]
+        return steps, first.shape[1], row_sums(first, second, self.codings, compiled=compiled)
 
-        def locate(top: int, left: int, marks: Array) -> Position:
-            row, column = divmod(int(marks.argmax()), marks.shape[1])
-            within = [*map(int, np.unravel_index(left + column, blocks[0].shape[1:]))]
-            if self.step is not None:
-                within.insert(self.step, top + row)
-            pairs = zip(held, within, strict=True)
-            return tuple(i.start + n if isinstance(i, slice) else int(i[n]) for i, n in pairs)
+    def add(self, box: Box, steps: Index, cells: int, sums: Array) -> None:
+        self.cells[steps] += cells
+        self.sums[LARGEST, steps] = np.maximum(self.sums[LARGEST, steps], sums[LARGEST])
+        self.sums[TOTAL:, steps] += sums[TOTAL:]
+        if (peak := sums[LARGEST].max()) > (self.worst[0] if self.worst else 0):
+            self.worst = peak, box
+        if self.lopsided is None and sums[LOPSIDED].any():
+            self.lopsided = box
 
-        for top, left in product(range(0, len(first), height), range(0, width, _TILE)):
-            tile = rows, _ = slice(top, top + height), slice(left, left + _TILE)
-            errors, absent, lopsided = self.errors(first[tile], second[tile])
-            tally.cells[rows] += min(_TILE, width - left)
-            if absent is not None:
-                counts = np.count_nonzero(absent, axis=1 if height > 1 else None)
-                tally.cells[rows] -= counts
-                tally.absent += int(np.sum(counts))
-            if lopsided is not None and (count := int(np.count_nonzero(lopsided))):
-                if not tally.lopsided:
-                    tally.first_lopsided = locate(top, left, lopsided)
-                tally.lopsided += count
-                tally.absent -= count
-            if errors is not None:
-                largest = errors.max(axis=1)
-                tally.total[rows] += errors.sum(axis=1)
-                tally.largest[rows] = np.maximum(tally.largest[rows], largest)
-                if (peak := largest.max()) > tally.worst[0]:
-                    tally.worst = peak, locate(top, left, errors)
-        return slice(None) if self.step is None else held[self.step], tally
-
-    def cell(self, position: Position) -> Cell:
-        found = self.read(tuple(slice(n, n + 1) for n in position))
+    def find(self, box: Box, *, lopsided: bool) -> Cell:
+        """Go through a box again for its worst cell, or for one that only one side lacks."""
+        found = self.read(box)
         assert found
+        held, best = found[0], (-1.0, 0, 0)
+        for top, left, (errors, _, lacking) in tiles(*self.by_step(found[1:]), self.codings):
+            if (marks := lacking if lopsided else errors) is not None and marks.max() > best[0]:
+                row, column = divmod(int(marks.argmax()), marks.shape[1])
+                best = marks.max(), top + row, left + column
+        shape = found[1].shape if self.step is None else found[1].swapaxes(self.step, 0).shape[1:]
+        within = [*map(int, np.unravel_index(best[2], shape))]
+        if self.step is not None:
+            within.insert(0, best[1])
+            within[0], within[self.step] = within[self.step], within[0]
+        places = zip(held, within, strict=True)
+        position = tuple(i.start + n if isinstance(i, slice) else int(i[n]) for i, n in places)
+        self.focus = self.focus or position
         at = {axis.name: axis.label(n) for axis, n in zip(self.axes, position, strict=True)}
-        return Cell(at, *(values.item() for values in self.meant(*found[1:])))
+        cell = tuple(slice(n, n + 1) for n in within)
+        return Cell(at, *(v.item() for v in self.meant([v[(*cell, None)] for v in found[1:]])))
+
+    def meant(self, stored: Sequence[Array]) -> Iterator[Array]:
+        return map(meant, stored, self.codings)
 
     def column(self, *, exact: bool) -> Column:
-        tally, axis = self.tally, None if self.step is None else self.axes[self.step]
-        labels = [axis.label(n) for n in range(len(tally.cells))] if axis else [""]
-        steps = Steps(axis.name if axis else "", labels, tally.cells, tally.largest, tally.total)
-        worst = self.cell(tally.worst[1]) if tally.worst[0] else None
-        exact = exact or not self.reference.numeric
-        return Column(self.reference.name, steps, worst, tally.absent, exact)
+        axis = None if self.step is None else self.axes[self.step]
+        labels = [axis.label(n) for n in range(len(self.cells))] if axis else [""]
+        largest, total, missing, lopsided = self.sums
+        cells = self.cells - missing.astype(np.int64)
+        return Column(
+            self.reference.name,
+            Steps(axis.name if axis else "", labels, cells, largest, total),
+            self.find(self.worst[1], lopsided=False) if self.worst else None,
+            int(missing.sum() - lopsided.sum()),
+            exact or not self.reference.numeric,
+        )
 
     def thumbnail(self) -> dict[str, Any]:
         """Show the last two axes, or the last one, through the worst cell."""
         shape = self.reference.shape
-        position = self.tally.worst[1] or self.tally.first_lopsided or (0,) * len(shape)
+        position = self.focus or (0,) * len(shape)
         wide = [n for n, size in enumerate(shape) if size > 1]
         shown = [n for n in wide if n != self.step][-2:] or wide
         reach = _MAX_DRAWN if len(shown) == 2 else _MAX_DRAWN**2
@@ -204,7 +154,7 @@ class _Pair:
         grids = np.meshgrid(*lines, indexing="ij")
         places = {self.axes[n].name: grid.ravel() for n, grid in zip(shown, grids, strict=True)}
         at = {a.name: a.label(position[n]) for n, a in enumerate(self.axes) if n not in shown}
-        sides = (values.ravel() for values in self.meant(*found[1:]))
+        sides = (values.ravel() for values in self.meant(found[1:]))
         return thumbnail(self.reference.name, at, places, *sides)
 
 
@@ -224,9 +174,8 @@ def _pairs(
     names = pair_names(result, files[0], files[1], ignore)
     for name, twin in names.items():
         first, second = files[0][name], files[1][twin]
-        if first.dims != second.dims and not sorted(first.dims) == sorted(second.dims) == sorted(
-            {*first.dims}
-        ):
+        reordered = sorted(first.dims) == sorted(second.dims) == sorted({*first.dims})
+        if first.dims != second.dims and not reordered:
             result.problems.append(f"{name} had the dimensions {first.dims}, and has {second.dims}")
             continue
         if first.numeric != second.numeric:
@@ -253,13 +202,23 @@ def _pairs(
     return pairs
 
 
+def _batches(pairs: Sequence[_Pair]) -> Iterator[list[tuple[_Pair, Box]]]:
+    """Group small boxes, so that each group is worth handing to a thread."""
+    batch, cells = [], 0
+    for pair in pairs:
+        for box in pair.boxes():
+            batch.append((pair, box))
+            if (cells := cells + prod(extents(box))) >= BLOCK:
+                yield batch
+                batch, cells = [], 0
+    if batch:
+        yield batch
+
+
 def _draw(paths: Sequence[Path], pair: _Pair) -> dict[str, Any]:
     with open_fields(paths[0]) as ours, open_fields(paths[1]) as theirs:
-        again = replace(
-            pair, reference=ours[pair.reference.name], current=theirs[pair.current.name]
-        )
-        again.tally = pair.tally
-        return again.thumbnail()
+        first, second = ours[pair.reference.name], theirs[pair.current.name]
+        return replace(pair, reference=first, current=second).thumbnail()
 
 
 def compare_datasets(
@@ -272,20 +231,26 @@ def compare_datasets(
         step = require_names("dimension", [step], dims)[0] if step else None
         result = Comparison(dims)
         pairs = _pairs(result, (ours, theirs), step, ignore)
-        for owner, found in in_threads(
-            lambda item: (item[0], item[0].measure(item[1])),
-            ((pair, box) for pair in pairs for box in pair.boxes()),
-            weight=lambda item: footprint(item[0].reference, item[1]),
+        compiled = sum(prod(pair.reference.shape) for pair in pairs) >= _WORTH_COMPILING
+
+        def measure(batch: Sequence[tuple[_Pair, Box]]) -> list[Any]:
+            return [(pair, box, pair.measure(box, compiled=compiled)) for pair, box in batch]
+
+        for measured in in_threads(
+            measure,
+            _batches(pairs),
+            weight=lambda batch: max(footprint(pair.reference, box) for pair, box in batch) * 2,
         ):
-            if found:
-                owner.tally.add(*found)
+            for pair, box, found in measured:
+                if found:
+                    pair.add(box, *found)
         placing = {name for v in ours.values() for name in v.text("coordinates").split()}
         for pair in pairs:
-            name, tally = pair.reference.name, pair.tally
+            name = pair.reference.name
             result.columns.append(pair.column(exact=name in placing))
-            if tally.lopsided:
-                example = pair.cell(tally.first_lopsided)
-                result.problems.append(one_sided(name, tally.lopsided, example))
+            if pair.lopsided is not None:
+                example = pair.find(pair.lopsided, lopsided=True)
+                result.problems.append(one_sided(name, int(pair.sums[LOPSIDED].sum()), example))
     named = {pair.reference.name: pair for pair in pairs}
     result.draw = lambda column: _draw((reference, current), named[column.name])
     return result

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..cores import usable_cores
+from ..ensemble.coverage import counted
 from ..errors import ProbworksError
 from .differences import (
     STEP_NAMES,
@@ -25,8 +26,9 @@ from .differences import (
     place_text,
     require_names,
 )
-from .tables import Table, Words, canonical, read_table
+from .tables import Table, Words, read_table
 from .thumbnails import thumbnail
+from .words import canonical
 
 _POSITION = "row number"
 _SIDES = ("the reference", "the current file")
@@ -51,15 +53,23 @@ def _pair(name: str, reference: Array | Words, current: Array | Words) -> _Pair:
     if len(texts) == 1 and len(reference) and len(current):
         side = _SIDES[isinstance(current, Words)]
         raise ProbworksError(f"{name} is text in {side} but numbers in the other: {texts[0].why}.")
-    spelt = {word: canonical(word) for column in texts for word in column.words}
-    codes = {word: code for code, word in enumerate(sorted(set(spelt.values())))}
+    sides = [
+        c if isinstance(c, Words) else Words([], np.zeros(0, int)) for c in (reference, current)
+    ]
+    spelt = [canonical(side.words) for side in sides]
+    codes = {word: code for code, word in enumerate(sorted({*spelt[0], *spelt[1]}))}
+    first, second = (
+        np.array([codes[word] for word in words], np.int64)[side.codes]
+        for words, side in zip(spelt, sides, strict=True)
+    )
+    return _Pair((first, second), list(codes))
 
-    def recoded(column: Array | Words) -> Array:
-        if not isinstance(column, Words):
-            return np.zeros(len(column), np.int64)
-        return np.array([codes[spelt[word]] for word in column.words], np.int64)[column.codes]
 
-    return _Pair((recoded(reference), recoded(current)), list(codes) or [""])
+def _as_key(pair: _Pair) -> _Pair:
+    """Where one side keeps a key in float32, 0.1 must find its 0.1 on the other."""
+    if {side.dtype.name for side in pair.sides} != {"float32", "float64"}:
+        return pair
+    return _Pair((pair.sides[0].astype(np.float32), pair.sides[1].astype(np.float32)))
 
 
 def _ranks(values: Array) -> tuple[Array, int]:
@@ -121,7 +131,7 @@ class _Join:
         if count := np.count_nonzero(rows):
             example = place_text(self._place(side, int(rows.argmax())))
             self.problems.append(
-                f"{count:,} row{'s' * (count != 1)} {what} {_SIDES[side]}, such as {example}"
+                f"{counted(int(count), 'row')} {what} {_SIDES[side]}, such as {example}"
             )
 
     def _place(self, side: int, row: int) -> Place:
@@ -210,7 +220,8 @@ def compare_tables(
             return result
         pairs = {n: _pair(n, tables[0][n], tables[1][twin]) for n, twin in names.items()}
         positions = {_POSITION: _Pair((np.arange(sizes[0]) + 1, np.arange(sizes[1]) + 1))}
-        join = _Join({key: pairs.pop(key) for key in keys or _guess_keys(pairs)} or positions)
+        chosen = {key: _as_key(pairs.pop(key)) for key in keys or _guess_keys(pairs)}
+        join = _Join(chosen or positions)
         result.keys, result.problems = list(join.keys), result.problems + join.problems
         if step:
             (step,) = require_names("key to take as the step", [step], join.keys)

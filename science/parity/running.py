@@ -61,7 +61,7 @@ def run_model(
     }
     with log.open("wb") as output:
         code = subprocess.call(
-            [_interpreter(scenario, beside), "-P", _DRIVER, text],
+            [_interpreter(scenario, beside), _DRIVER, text],
             cwd=scratch,
             env=environment,
             stdin=subprocess.DEVNULL,

@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF012 (pydantic copies mutable defaults)
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
@@ -32,6 +33,10 @@ def inside(path: str) -> str:
     if pure.is_absolute() or ".." in pure.parts or not pure.parts or not path.isprintable():
         raise ValueError(f"{path!r} must be a relative path without '..'")
     return str(pure)
+
+
+def _filled(path: str, name: str, case: str) -> str:
+    return inside(path.replace("{name}", name).replace("{case}", case))
 
 
 def _pattern(text: str) -> str:
@@ -145,6 +150,8 @@ class Scenario(Bounds):
     def _fault(self) -> tuple[str, str] | None:
         """Find a key that is missing, or that would have no effect."""
         bounded = self.bounds and (self.bounds.max_abs_error, self.bounds.mae) != (None, None)
+        layers = Counter([*self.parameters, *self.numbers, *self.options])
+        twice = [name for name, count in layers.items() if count > 1]
         faults = [
             ("golden", not self.golden, "the key 'golden' is missing"),
             ("output", not self.output, "the key 'output' is missing"),
@@ -154,6 +161,12 @@ class Scenario(Bounds):
                 "parameters",
                 (self.parameters or self.numbers) and not self.script,
                 "transcribed values need the `script` they come from; `options` are not checked",
+            ),
+            (
+                "options",
+                twice,
+                f"{', '.join(twice)} may stand under one of `parameters`, `numbers`, `options`; "
+                "change a transcribed value under `overrides` or `wrong`",
             ),
             (
                 "overrides",
@@ -197,10 +210,8 @@ class ParityFile(Settings):
                 values[key] = values[key] | value if isinstance(value, dict) else value
             case = values["case"] = values["case"] or name.partition("/")[0]
             for key in ("golden", "manifest", "script", "log", "output"):
-                if values[key]:
-                    values[key] = inside(
-                        values[key].replace("{name}", name).replace("{case}", case)
-                    )
+                values[key] = values[key] and _filled(values[key], name, case)
+            values["inputs"] = [_filled(path, name, case) for path in values["inputs"]]
             scenario = self.scenarios[name] = own.model_copy(update=values)
             if fault := scenario._fault():
                 raise mistake(fault[1], "scenarios", name, fault[0])

@@ -2,13 +2,11 @@
 
 import gzip
 import io
-import math
 import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
@@ -24,7 +22,7 @@ from .differences import Array
 _HEAD_BYTES = 1 << 18
 _WORTH_ARROW = 2 << 20  # below this size, importing it costs more than it saves
 _LINE_END = re.compile(rb"\r\n|\r|\n")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]\d+$)")
 
 
 @dataclass(frozen=True)
@@ -41,19 +39,6 @@ class Words:
 
 
 Table = dict[str, Array | Words]
-
-
-def canonical(word: str) -> str:
-    """Spell truth values and ISO dates one way, as Parquet and CSV writers do not."""
-    word = word.strip()
-    if word.lower() in ("true", "false"):
-        return word.lower()
-    if _ISO_DATE.match(word) and not re.search(r"\.\d{7}", word):
-        with suppress(ValueError, OverflowError):
-            moment = datetime.fromisoformat(word)
-            moment = moment.astimezone(UTC) if moment.tzinfo else moment
-            return moment.replace(tzinfo=None).isoformat().removesuffix("T00:00:00")
-    return word
 
 
 def _from_arrow(column: Any) -> Array | Words:
@@ -137,7 +122,8 @@ def _careful_column(table: Delimited, lines: Sequence[int], cells: Sequence[str]
         with suppress(ValueError, OverflowError):
             return np.array([int(cell) for cell in cells], dtype)
     try:
-        return np.array(list(map(table.number, cells, lines)), np.float64)
+        spelt = (_FORTRAN_EXPONENT.sub("e", c) if "D" in c or "d" in c else c for c in cells)
+        return np.array(list(map(table.number, spelt, lines)), np.float64)
     except ProbworksError as error:
         words = {word: code for code, word in enumerate(dict.fromkeys(cells))}
         return Words(list(words), np.array([words[cell] for cell in cells]), str(error).rstrip("."))
@@ -162,11 +148,7 @@ def _named(path: Path, names: Sequence[str], columns: Sequence[Array | Words]) -
     for number, (name, column) in enumerate(zip(names, columns, strict=True), 1):
         if name in table:
             raise ProbworksError(f"{path} has two columns named {name!r}.")
-        if (
-            name
-            or isinstance(column, Words)
-            or not math.isnan(np.fmax.reduce(column, initial=math.nan, dtype=float))
-        ):
+        if name or isinstance(column, Words) or not np.isnan(column).all():
             table[name or f"column {number}"] = column
     return table
 
