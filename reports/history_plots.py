@@ -79,7 +79,7 @@ def _draw_tracks(axes: "Axes", title: str, tracks: Sequence["Track"]) -> None:
     axes.set_title(_short(title, 110), loc="left", y=1.04)
     cut = f"{len(shown)} of {len(tracks)} timers" if len(shown) < len(tracks) else None
     lines, names = zip(*entries, strict=True)
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1.04), "alignment": "left"}
+    place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1.04), "alignment": "left"}
     axes.legend(lines, names, title=cut, fontsize=8, labelspacing=0.3, **place)
 
 
