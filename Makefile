@@ -28,3 +28,6 @@ conformance: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: install
+	$(BIN)/python -m tests.chaos $(ARGS)

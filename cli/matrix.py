@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ..suites.record import worst
+from ..suites.record import GRAVITY, Outcome, worst
 from .progress import count_text
 
 _COLOURS = {
@@ -19,6 +19,7 @@ _COLOURS = {
     "broken": "yellow",
 }
 _MOST_PASSES = 12
+_MOST_PLACES = 3
 
 
 def _marked(word: str) -> str:
@@ -51,18 +52,21 @@ def _matrix(scores: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _explanations(scores: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Give a line for each distinct thing that was said; the gravest last, nearest the prompt."""
     few = sum(score["outcome"] == "pass" for score in scores) <= _MOST_PASSES
     several = len({score["experiment"] for score in scores}) > 1
-    lines, shown = [], set()
+    places: dict[tuple[Outcome, str, str], list[str]] = defaultdict(list)
     for score in scores:
         if few or score["outcome"] != "pass":
             parts = (score["experiment"] * several, score["build"], score["check"], score["name"])
-            lines.append(
-                f"{_marked(score['outcome'])} {' / '.join(filter(None, parts))}: {score['summary']}"
-            )
-            if (tail := score.get("log_tail")) and (score["summary"], tail) not in shown:
-                shown.add((score["summary"], tail))
-                lines.append(textwrap.indent(tail, "    | ", lambda _: True))
+            said = score["outcome"], score["summary"], score.get("log_tail", "")
+            places[said].append(" / ".join(filter(None, parts)))
+    lines = []
+    for outcome, summary, tail in sorted(places, key=lambda said: GRAVITY.index(said[0])):
+        where = places[outcome, summary, tail]
+        more = f" and {len(where) - _MOST_PLACES} more" * (len(where) > _MOST_PLACES)
+        lines.append(f"{_marked(outcome)} {', '.join(where[:_MOST_PLACES])}{more}: {summary}")
+        lines += [textwrap.indent(tail, "    | ", lambda _: True)] * bool(tail)
     return lines
 
 

@@ -41,13 +41,13 @@ class Address:
         given = self.settings
         options = {"socketTimeoutMS": 300_000, **(given.get("mongoclient_kwargs") or {})}
         options |= {"serverSelectionTimeoutMS": int(wait * 1000), "journal": True, "tz_aware": True}
-        if not given.get("uri_mode"):
-            options["port"] = given.get("port") or 27017
-            if given.get("username"):
-                options["username"] = str(given["username"])
-                options["password"] = str(given.get("password"))
-                options["authSource"] = given.get("authsource") or self.database
         try:
+            if not given.get("uri_mode"):
+                options["port"] = int(given.get("port") or 27017)
+                if given.get("username"):
+                    options["username"] = str(given["username"])
+                    options["password"] = str(given.get("password"))
+                    options["authSource"] = given.get("authsource") or self.database
             return pymongo.MongoClient(given["host"], **options)
         except (pymongo.errors.PyMongoError, ValueError, TypeError, OSError) as error:
             # The library's own message can quote the URI, password and all.

@@ -47,3 +47,11 @@ def abort_unwanted(
     if records:
         store_attempts(database, campaign, records)
         database.launches.bulk_write(closings, ordered=False)
+
+
+def abort_now(database: Database, campaign: Campaign) -> str:
+    """Abort outside a poll. Give SLURM's complaint if its jobs could not be cancelled."""
+    snapshot = Snapshot()
+    abort_unwanted(database, campaign, snapshot)
+    snapshot.cancel_now()
+    return snapshot.trouble

@@ -14,6 +14,7 @@ from ..db.sweep import sweep
 from ..db.task import ACTIVE, CAMPAIGN, Task, among, find_tasks, unrecorded
 from ..db.view import current_cells, scores_in
 from ..suites.record import verdict
+from .abort import abort_now
 
 ENDED = ("passed", "failed", "broken")
 
@@ -103,6 +104,7 @@ def conclude(database: Database, campaign: Campaign) -> bool:
         or database.fireworks.count_documents(among([name], ["COMPLETED"])) != before
     ):
         return False
+    abort_now(database, campaign)
     close(database, campaign)
     return True
 

@@ -4,6 +4,7 @@ from ..db import leases
 from ..db.records import Campaign, Database, find_campaign
 from ..db.task import ACTIVE, among, unrecorded
 from .conclude import ENDED, conclude, reopen
+from .watch import Sighting, Watch, collect
 
 
 def is_supervised(database: Database, campaign: str) -> bool:
@@ -22,8 +23,6 @@ def current_campaign(database: Database, name: str | None) -> Campaign:
         campaign = find_campaign(database, name)
     if campaign["state"] != "running" or leases.holder(database, name):
         return campaign
-    from .watch import Sighting, Watch, collect
-
     collect(database, campaign)
     Watch(database, campaign, None, Sighting()).look()
     return find_campaign(database, name) if conclude(database, campaign) else campaign

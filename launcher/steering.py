@@ -5,16 +5,8 @@ from ..db.records import CAMPAIGNS, Campaign, Database, find_campaign
 from ..db.sweep import sweep
 from ..db.task import ACTIVE, Task, among, find_tasks
 from ..science.errors import ProbworksError
-from .abort import abort_unwanted
+from .abort import abort_now
 from .conclude import ENDED, close, reopen
-from .snapshot import Snapshot
-
-
-def _stop_unwanted(database: Database, campaign: Campaign) -> str:
-    snapshot = Snapshot()
-    abort_unwanted(database, campaign, snapshot)
-    snapshot.cancel_now()
-    return snapshot.trouble
 
 
 def require_workflow(database: Database, campaign: Campaign) -> None:
@@ -34,7 +26,7 @@ def redo(database: Database, campaign: Campaign, ids: list[int]) -> None:
     moves.reset(database, name, ids, "WAITING")
     sweep(database, name)
     reopen(database, name, states)
-    _stop_unwanted(database, find_campaign(database, name))
+    abort_now(database, find_campaign(database, name))
 
 
 def rerun(database: Database, campaign: Campaign, tasks: list[Task]) -> None:
@@ -59,7 +51,7 @@ def cancel(database: Database, campaign: Campaign) -> str:
     while ids := database.fireworks.distinct("fw_id", unfinished):
         moves.reset(database, name, ids, "DEFUSED", **unfinished)
     campaign = find_campaign(database, name)
-    trouble = _stop_unwanted(database, campaign)
+    trouble = abort_now(database, campaign)
     sweep(database, name)
     close(database, campaign, cancelled=True)
     return trouble

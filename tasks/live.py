@@ -33,10 +33,13 @@ class LiveJob(Job):
         """
         begun = time.perf_counter()
         command = Command(
-            arguments, directory=self.directory, env=self.environ, log=self.ledger.log
+            arguments,
+            directory=self.directory,
+            env=self.environ,
+            log=self.ledger.log,
+            announce=lambda leader: self.ledger.note({"session": leader}),
         )
         try:
-            self.ledger.note({"session": command.leader})
             code, usage = command.wait()
             self.facts["wall_seconds"] = time.perf_counter() - begun
             self.facts["cpu_seconds"] = usage.ru_utime + usage.ru_stime

@@ -4,9 +4,10 @@ import ctypes
 import os
 import resource
 import signal
+import socket
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from ..db.identity import Process, identify, session_of, signal_process
 
 _GRACE = 5.0
 _PR_SET_CHILD_SUBREAPER = 36
+_HANDSHAKE = 'echo $$ >&0; read -r _ && exec "$@" </dev/null'
+_LAUNCH = ("/usr/bin/setsid", "--fork", "/bin/sh", "-c", _HANDSHAKE, "sh")
 
 
 def end_session(leader: Process, grace: float = _GRACE) -> None:
@@ -37,35 +40,35 @@ class Command:
     """A started command, whose output goes to a log."""
 
     def __init__(
-        self, arguments: Sequence[str], *, directory: Path, env: Mapping[str, str], log: Path
+        self,
+        arguments: Sequence[str],
+        *,
+        directory: Path,
+        env: Mapping[str, str],
+        log: Path,
+        announce: Callable[[Process], None],
     ) -> None:
+        """The command begins only once `announce` has returned, so none ever runs unrecorded."""
         # A direct child would inherit this process's peak memory as its own. So a small program
         # forks the command, and we adopt it. The shell tells its id through its standard input.
         _adopt_orphans()
-        launch = [
-            "/usr/bin/setsid",
-            "--fork",
-            "/bin/sh",
-            "-c",
-            'echo $$ >&0; exec "$@" </dev/null',
-            "sh",
-        ]
-        reading, writing = os.pipe()
-        with os.fdopen(reading) as told:
-            with os.fdopen(writing, "w") as telling, log.open("ab") as output:
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs, log.open("ab") as output:
                 subprocess.run(
-                    [*launch, *arguments],
+                    [*_LAUNCH, *arguments],
                     cwd=directory,
                     env=env,
-                    stdin=telling,
+                    stdin=theirs.fileno(),
                     stdout=output,
                     stderr=output,
                     check=True,
                 )
-            pid = told.readline()
-        if not pid:
-            raise OSError("the shell was killed as it started")
-        self.leader = identify(int(pid))
+            if not (pid := ours.recv(32)):
+                raise OSError("the shell was killed as it started")
+            self.leader = identify(int(pid))
+            announce(self.leader)
+            ours.sendall(b"\n")
 
     def wait(self) -> tuple[int, resource.struct_rusage]:
         """Give the exit code, negative for a signal, and what the command used."""

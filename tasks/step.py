@@ -80,3 +80,8 @@ class Step:
     """Run in a fresh process, in the attempt's directory: for steps that call users' code."""
     keep: bool = False
     """Part of a baseline: with `baseline:` it is restored, and what only it needs is not run."""
+
+
+def idle(job: Job) -> Result:
+    """A step that does nothing: all that it costs is the engine's."""
+    return Result()

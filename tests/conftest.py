@@ -94,3 +94,12 @@ def new_cluster(monkeypatch):
 @pytest.fixture
 def slurm(new_cluster):
     return new_cluster()
+
+
+@pytest.fixture
+def project(tmp_path, database):
+    from tests.project import Project
+
+    made = Project(tmp_path / "my project")
+    yield made
+    made.close()
