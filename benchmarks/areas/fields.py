@@ -57,7 +57,7 @@ class Layout:
         return "masked" if "lat" in self.grid else "cells"
 
     def write(self, folder: Path, seed: int, error: float = 0) -> None:
-        """Fields have 16 bits of noise, so that they deflate to about half, as real ones do."""
+        """Fields are smooth with some noise, and deflate to about half, as real ones do."""
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         rng, shape = np.random.default_rng(seed), (self.levels, *self.grid.values())
@@ -72,7 +72,8 @@ class Layout:
                 fill = {"fill_value": -9e33} if self.kind == "masked" else {}
                 dims = ["time", "height", *self.grid]
                 variable = file.createVariable(name, self.dtype, dims, **storage, **fill)
-                values = (rng.integers(-(2**14), 2**14, shape) / 512 + 90 * n).astype(self.dtype)
+                wave = 20 * np.sin(np.arange(shape[-1]) / 900 + n) + 90 * n
+                values = (wave + rng.random(shape, np.float32)).astype(self.dtype)
                 values *= 1 + error * np.cos(np.arange(shape[-1])) if error else 1
                 variable[0] = np.where(land, -9e33, values) if fill else values
         for step in range(1, self.files):

@@ -37,7 +37,7 @@ def configured_outputs(file_id: Sequence[tuple[str, str]], folder: Path) -> list
         )
         if kind not in known and known and output.files(folder):
             raise ProbworksError(
-                f"The file type {kind!r} is not in file_specification, which has {', '.join(known)}."
+                f"The file type {kind!r} is not in file_specification: {', '.join(known)}."
             )
         outputs.append(output)
     return outputs

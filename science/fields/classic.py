@@ -148,10 +148,13 @@ def _variable(
         start = entry.begin + (origin[0] * record_size if entry.has_records else 0)
         return storage.view(start, entry.dtype, strides, part)
 
+    def locate() -> Placement:
+        pieces = (1, *shape[1:]) if entry.has_records else shape
+        starts = entry.begin + record_size * np.arange(records if entry.has_records else 1)
+        return Placement(storage, entry.dtype, shape, pieces, starts)
+
     dtype = entry.dtype.newbyteorder("=")
     fetch = partial(assemble, chunk, chunks, dtype)
-    start = np.full([1] * len(shape), entry.begin)
-    locate = partial(Placement, storage, entry.dtype, shape, shape, strides, start)
     return Variable(
         path, entry.name, entry.dims, shape, dtype, entry.attrs, fetch, chunks, locate=locate
     )

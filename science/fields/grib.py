@@ -131,10 +131,10 @@ class _Assembly:
                 f"{self.path} holds {name} twice at one time and level, or on several grids."
             )
         axes = [sorted(set(values)) for values in zip(*by_place, strict=True)]
-        times, members, levels = axes
+        _, members, levels = axes
         kept = [0, *([1] if len(members) > 1 else []), 2]
         dims = ["time", *(["number"] if len(members) > 1 else [])]
-        axes[0] = times = self.axes["time"]
+        axes[0] = self.axes["time"]
         dims += [self.dimension("level", levels, {"axis": "Z"})]
         dims += ["lat", "lon"] if len(first.grid) == 2 else ["ncells"]
 

@@ -1,5 +1,6 @@
 """NetCDF-4 and plain HDF5. h5py says where the chunks lie; they are then read and inflated here."""
 
+import operator
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from h5py import h5a, h5d, h5g, h5o, h5s, h5z
 
 from ..native import exact_kernel
 from .runs import Placement
-from .tiles import Storage, assemble, c_strides
+from .tiles import Storage, assemble, c_strides, require_plausible
 from .variable import NETCDF_LOCK, UNWRITTEN, Array, Box, Variable, Variables, extents, reading
 
 _SHUFFLE, _DEFLATE = h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE
@@ -35,12 +36,19 @@ _unshuffle = exact_kernel(f"{__package__}.loops", "unshuffle")
 
 def _attribute(node: Any, name: str) -> Any:
     attribute = h5a.open(node, name.encode(errors="surrogateescape"))
-    if attribute.shape is None:
+    if (shape := attribute.shape) is None:
         return ""
-    values = np.zeros(attribute.shape, attribute.dtype)
+    values = np.zeros(shape, attribute.dtype)
     attribute.read(values)
     value = values.flat[0] if values.size == 1 else values
     return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _integers(node: Any, name: bytes, shape: tuple[int, ...]) -> Any:
+    """Read an attribute of known shape and type, for half of what finding them out costs."""
+    values = np.zeros(shape, np.int32)
+    h5a.open(node, name).read(values, h5py.h5t.NATIVE_INT32)
+    return values.tolist()
 
 
 class _Attributes(Mapping[str, Any]):
@@ -66,21 +74,21 @@ class _Attributes(Mapping[str, Any]):
         return len(self.known)
 
 
-def _unshuffled(planes: Array, itemsize: int) -> Array:
-    cells = np.empty(planes.size // itemsize, f"u{itemsize}")
-    _unshuffle(planes, cells, cells.size)
-    return cells
-
-
 @dataclass
 class _File:
     path: Path
     handle: Any
     stack: ExitStack
+    size: int
 
     @cached_property
     def storage(self) -> Storage:
         return Storage(self.stack.enter_context(self.path.open("rb")).fileno())
+
+    @cached_property
+    def has_user_block(self) -> bool:
+        """Versions of HDF5 disagree on whether it counts in the addresses of chunks."""
+        return bool(self.handle.userblock_size)
 
     @cached_property
     def netcdf(self) -> Any:
@@ -96,11 +104,15 @@ class _File:
 class _Dataset:
     def __init__(self, file: _File, name: str, node: Any) -> None:
         self.file, self.name, self.node = file, name, node
-        self.shape, self.dtype = node.shape, node.dtype
+        self.shape, self.kind = node.shape, node.get_type()
+        self.dtype = self.kind.dtype
+        self.native = np.dtype(self.dtype.type) if self.dtype.kind in "iuf" else self.dtype
         self.names: list[str] = []
         h5a.iterate(node, lambda key: self.names.append(key.decode(errors="surrogateescape")))
         self.attrs = _Attributes(file.path, node, self.names)
-        self.is_scale = "CLASS" in self.names and _attribute(node, "CLASS") == "DIMENSION_SCALE"
+        self.is_scale = "CLASS" in self.names and (
+            "_Netcdf4Dimid" in self.names or _attribute(node, "CLASS") == "DIMENSION_SCALE"
+        )
         self.options = node.get_create_plist()
         self.chunked = self.options.get_layout() == h5d.CHUNKED
         self.chunks = self.options.get_chunk() if self.chunked else self.shape
@@ -117,8 +129,8 @@ class _Dataset:
             self.dtype.kind in "iuf"
             and self.dtype.itemsize <= 8
             and self.filters in _OUR_FILTERS
-            and self.node.get_type() == h5py.h5t.py_create(self.dtype)
-            and not self.file.handle.userblock_size
+            and self.kind == h5py.h5t.py_create(self.dtype)
+            and not (self.chunked and self.file.has_user_block)
             and self.node.fileno == self.file.handle.id.fileno
             and (self.chunked or self.node.get_offset() is not None)
         )
@@ -131,11 +143,11 @@ class _Dataset:
         listed: list[Any] = []
         self.node.chunk_iter(listed.append)
         places = {c.chunk_offset: (c.byte_offset, c.size, c.filter_mask) for c in listed}
-        origins = np.array(list(places), np.uint64).reshape(-1, len(self.shape))
+        furthest = map(max, zip(*places, strict=True))
         spans = sorted(places.values())
         if (
             len(places) < len(listed)
-            or (origins >= self.shape).any()
+            or any(map(operator.ge, furthest, self.shape))
             or any(start + length > after[0] for (start, length, _), after in pairwise(spans))
         ):
             raise ValueError(f"the index of {self.name} lists chunks that cannot be")
@@ -152,9 +164,7 @@ class _Dataset:
             raise ValueError(f"a chunk of {self.name} has the wrong size")
         # Beyond the end, a start might not even fit the integers that offsets are counted in.
         self.file.storage.window(max(starts), 1)
-        strides = c_strides(self.chunks, self.dtype.itemsize)
-        table = np.reshape(starts, list(map(len, grid)))
-        return Placement(self.file.storage, self.dtype, shape, self.chunks, strides, table)
+        return Placement(self.file.storage, self.dtype, shape, self.chunks, np.array(starts))
 
     @cached_property
     def unwritten(self) -> Any:
@@ -166,26 +176,39 @@ class _Dataset:
             return self.attrs.get("_FillValue", h5py.Dataset(self.node).fillvalue)
         return UNWRITTEN
 
+    def decode(self, origin: tuple[int, ...], place: Array) -> None:
+        """Write a whole chunk into `place`, undoing its filters."""
+        if origin not in self.places:
+            place[...] = self.unwritten
+            return
+        start, length, skipped = self.places[origin]
+        applied = [code for n, code in enumerate(self.filters) if not skipped >> n & 1]
+        data = self.file.storage.window(start, length)
+        if _DEFLATE in applied:
+            data = deflate.zlib_decompress(data, self.chunk_bytes)
+        if len(data) != self.chunk_bytes:
+            raise ValueError(f"a chunk of {self.name} has the wrong size")
+        if _SHUFFLE in applied:
+            _unshuffle(np.frombuffer(data, np.uint8), place.view(f"u{place.itemsize}"), place.size)
+            if not self.dtype.isnative:
+                place.byteswap(inplace=True)
+        else:
+            place.reshape(-1)[:] = np.frombuffer(data, self.dtype)
+
     def chunk(self, origin: tuple[int, ...], part: Box) -> Array:
         if origin not in self.places:
-            return np.full(extents(part), self.unwritten, self.dtype)
-        start, length, skipped = self.places[origin]
+            return np.full(extents(part), self.unwritten, self.native)
+        start, length, _ = self.places[origin]
         if not self.filters and length == self.chunk_bytes:
             strides = c_strides(self.chunks, self.dtype.itemsize)
             return self.file.storage.view(start, self.dtype, strides, part)
-        applied = [code for n, code in enumerate(self.filters) if not skipped >> n & 1]
-        data = np.frombuffer(self.file.storage.window(start, length), np.uint8)
-        if _DEFLATE in applied:
-            data = np.frombuffer(deflate.zlib_decompress(data, self.chunk_bytes), np.uint8)
-        if data.size != self.chunk_bytes:
-            raise ValueError(f"a chunk of {self.name} has the wrong size")
-        if _SHUFFLE in applied:
-            data = _unshuffled(data, self.dtype.itemsize)
-        return data.view(self.dtype).reshape(self.chunks)[part]
+        values = np.empty(self.chunks, self.native)
+        self.decode(origin, values)
+        return values[part]
 
     def stored(self, box: Box) -> Array:
         if self.chunk_bytes >= _SMALL and self.plain:
-            return assemble(self.chunk, self.chunks, self.dtype.newbyteorder("="), box)
+            return assemble(self.chunk, self.chunks, self.native, box, self.decode)
         if not _H5PY_FILTERS.issuperset(self.filters):
             with NETCDF_LOCK:
                 return np.asarray(self.file.netcdf[self.name][box])
@@ -231,8 +254,9 @@ def _datasets(file: _File) -> Iterator[_Dataset]:
 def _scales(dataset: _Dataset, numbered: Mapping[int, str], named: Mapping[Any, str]) -> list[str]:
     """Name the dimension scale of each axis; the name is empty where there is none."""
     if "_Netcdf4Coordinates" in dataset.names:
-        with suppress(KeyError):
-            return [numbered[n] for n in np.ravel(_attribute(dataset.node, "_Netcdf4Coordinates"))]
+        with suppress(KeyError, TypeError):
+            numbers = _integers(dataset.node, b"_Netcdf4Coordinates", (len(dataset.shape),))
+            return [numbered[n] for n in numbers]
     if dataset.is_scale:
         return [dataset.name if axis == 0 else "" for axis in range(len(dataset.shape))]
     if "DIMENSION_LIST" in dataset.names:
@@ -267,12 +291,13 @@ def _variables(file: _File) -> Variables:
     for dataset, names in axes.items():
         name = dataset.name.replace("_nc4_non_coord_", "")
         shape = tuple(lengths.get(scale, n) for scale, n in zip(names, dataset.shape, strict=True))
+        require_plausible(name, shape, file.size)
         variables[name] = Variable(
             file.path,
             name,
             tuple(scale.rpartition("/")[2] or f"dim_{n}" for n, scale in enumerate(names)),
             shape,
-            dataset.dtype if dataset.dtype.isnative else dataset.dtype.newbyteorder("="),
+            dataset.native,
             dataset.attrs,
             dataset.fetch,
             dataset.chunks,
@@ -288,5 +313,5 @@ def open_variables(path: Path) -> Iterator[Variables]:
         with reading(path):
             # Each dataset would keep its own chunk cache until the file is closed.
             handle = stack.enter_context(h5py.File(path, "r", rdcc_nbytes=0))
-            variables = _variables(_File(path, handle, stack))
+            variables = _variables(_File(path, handle, stack, path.stat().st_size))
         yield variables

@@ -1,23 +1,31 @@
 """Writing a member's input: each cell times 1 + amplitude * U(-1, 1), with probtest's noise."""
 
-import shutil
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from ..errors import ProbworksError
 from ..files import replacing
-from .blocks import BLOCK, c_order_boxes
 from .reader import field_format, open_fields
-from .rewriting import editing, is_netcdf, rewrite
-from .variable import Array, Box, Coding, Variable, Variables, extents
+from .rewriting import is_netcdf, rewrite, writing
+from .runs import Integers, clipped
+from .tiles import Storage
+from .variable import Array, Coding, Variable, Variables, reading
 
-_CELLS = BLOCK // 4
+_CELLS = 1 << 16
+_COPIED_AT_ONCE = 8 << 20
+_SHORTEST_RUN = 1024
+"""Cells. A large variable that lies in shorter pieces is stored anew."""
+_SMALL_FILE = 1 << 20
+"""Bytes up to which `perturb_file` remembers a source, as parsing it costs more than the rest."""
 
 
 def _chosen(source: Path, variables: Variables, names: Sequence[str]) -> list[Variable]:
@@ -43,6 +51,8 @@ def _chosen(source: Path, variables: Variables, names: Sequence[str]) -> list[Va
                 f"{source}: {name} holds {variable.dtype.name}; only floating-point and packed "
                 "values can be perturbed."
             )
+        if 0 in variable.shape:
+            raise ProbworksError(f"{source}: {name} holds no values.")
         chosen[variable.name] = variable
     if not chosen:
         raise ProbworksError(f"{source}: no variable to perturb is named.")
@@ -56,48 +66,96 @@ def require_variables(source: Path, variables: Sequence[str]) -> None:
 
 
 def _perturbed(stored: Array, coding: Coding, factor: Array) -> Array:
-    values = coding.unpack(stored) if coding.packed else stored
-    values = np.asarray(values * factor)
+    values = (coding.unpack(stored) if coding.packed else stored) * factor
     if coding.packed:
-        values = np.asarray((values - coding.offset) / coding.scale)
+        values = (values - coding.offset) / coding.scale
     if (missing := coding.missing(stored)) is not None and missing.any():
         np.copyto(values, stored, where=missing)
     return values.astype(stored.dtype, copy=False)
 
 
 @dataclass(frozen=True)
-class Template:
-    """The file that every member's input starts as, and the variables to perturb in it."""
+class _Target:
+    """A variable to perturb. Its cells from edges[run] on lie at byte offsets[run]."""
 
-    path: Path
-    chosen: Sequence[Variable]
+    name: str
+    coding: Coding
+    dtype: np.dtype[Any]
+    offsets: Integers
+    edges: Integers
+
+    @classmethod
+    def of(cls, variable: Variable) -> "_Target":
+        with reading(variable.path):
+            placement = variable.locate()
+        if placement is None:
+            raise ProbworksError(f"The way {variable.name} is stored cannot be perturbed.")
+        offsets, edges = placement.locate()
+        return cls(variable.name, variable.coding, placement.dtype, offsets[0], edges)
+
+    def spans(self, cells: range) -> list[tuple[int, int]]:
+        """Give the first byte and the length of each run of these cells."""
+        starts, edges = clipped(self.offsets, self.edges, cells, self.dtype.itemsize)
+        lengths = (edges[1:] - edges[:-1]) * self.dtype.itemsize
+        return list(zip(starts.tolist(), lengths.tolist(), strict=True))
+
+
+def _put(file: BinaryIO, start: int, data: Any) -> None:
+    file.seek(start)
+    file.write(data)
+
+
+@dataclass(frozen=True)
+class Template:
+    """The bytes that every member's input shares, and the variables to perturb in them."""
+
+    window: Callable[[int, int], bytes | memoryview]
+    size: int
+    targets: Sequence[_Target]
     amplitude: float
 
     def write(self, target: Path, seed: int) -> list[str]:
         """Write one member's input. Gives the variables in which no value changed."""
-        unchanged = dict.fromkeys(variable.name for variable in self.chosen)
-        with replacing(target) as scratch, np.errstate(all="ignore"):
-            shutil.copyfile(self.path, scratch)
-            with editing(scratch) as write:
-                for variable, box, factor in self._factors(seed):
-                    stored = variable.read(box)
+        unchanged = dict.fromkeys(variable.name for variable in self.targets)
+        with replacing(target) as scratch, writing(target), scratch.open("wb") as file:
+            taken = sorted(span for t in self.targets for span in t.spans(range(t.edges[-1])))
+            for (start, length), (stop, _) in pairwise([(0, 0), *taken, (self.size, 0)]):
+                for first in range(start + length, stop, _COPIED_AT_ONCE):
+                    _put(file, first, self.window(first, min(_COPIED_AT_ONCE, stop - first)))
+            for variable, cells, factor in self._factors(seed):
+                spans = variable.spans(cells)
+                stored = np.frombuffer(b"".join(self.window(*s) for s in spans), variable.dtype)
+                with np.errstate(all="ignore"):
                     values = _perturbed(stored, variable.coding, factor)
-                    write(variable.name, box, values)
                     if variable.name in unchanged and (np.abs(values - stored) > 0).any():
                         del unchanged[variable.name]
+                data = values.view(np.uint8)
+                for start, length in spans:
+                    _put(file, start, data[:length])
+                    data = data[length:]
         return list(unchanged)
 
-    def _factors(self, seed: int) -> Iterator[tuple[Variable, Box, Array]]:
-        """Each variable starts the generator afresh, so those of one shape share their noise."""
-        for shape in dict.fromkeys(variable.shape for variable in self.chosen):
-            generator = np.random.RandomState(seed)
-            for box in c_order_boxes(shape, _CELLS):
-                factor = np.asarray(generator.random_sample(extents(box)))
-                factor *= 2
-                factor -= 1
-                factor *= self.amplitude
-                factor += 1
-                yield from ((v, box, factor) for v in self.chosen if v.shape == shape)
+    def _factors(self, seed: int) -> Iterator[tuple[_Target, range, Array]]:
+        """Each variable starts the generator afresh, so all share the start of one stream."""
+        generator = np.random.RandomState(seed)
+        longest = max(variable.edges[-1] for variable in self.targets)
+        for start in range(0, longest, _CELLS):
+            factor = generator.random_sample(min(_CELLS, longest - start))
+            factor *= 2
+            factor -= 1
+            factor *= self.amplitude
+            factor += 1
+            for variable in self.targets:
+                if cells := range(start, min(start + _CELLS, variable.edges[-1])):
+                    yield variable, cells, factor[: len(cells)]
+
+
+def _in_place(variable: Variable) -> bool:
+    """Whether its cells can be overwritten where they lie."""
+    with reading(variable.path):
+        placement = variable.locate()
+    small = prod(variable.shape) <= _CELLS or field_format(variable.path) == "classic"
+    return placement is not None and (small or placement.has_runs_of(_SHORTEST_RUN))
 
 
 @contextmanager
@@ -120,8 +178,7 @@ def template(
         if as_probtest:
             among = found.values() if is_netcdf(source) else chosen
             wide |= {variable.name for variable in among if variable.dtype == np.float32}
-        # The noise comes in storage order, in which compressed chunks would be redone many times.
-        anew = wide | {v.name for v in chosen if v.compressed and prod(v.shape) > _CELLS}
+        anew = wide | {variable.name for variable in chosen if not _in_place(variable)}
         base = source
         if anew or (as_probtest and field_format(source) == "classic"):
             beside.parent.mkdir(parents=True, exist_ok=True)
@@ -129,7 +186,37 @@ def template(
             base /= source.name
             rewrite(source, base, found, anew=anew, wide=wide)
             found = stack.enter_context(open_fields(base))
-        yield Template(base, [found[variable.name] for variable in chosen], amplitude)
+        storage = Storage(stack.enter_context(base.open("rb")).fileno())
+
+        def window(start: int, length: int) -> bytes | memoryview:
+            with reading(source):
+                return storage.window(start, length)
+
+        targets = [_Target.of(found[variable.name]) for variable in chosen]
+        yield Template(window, os.fstat(storage.descriptor).st_size, targets, amplitude)
+
+
+_remembered: dict[tuple[Any, ...], Template] = {}
+
+
+@contextmanager
+def _template_for(
+    source: Path, names: Sequence[str], amplitude: float, beside: Path
+) -> Iterator[Template]:
+    """The members of a campaign each bring their own copy of one file."""
+    with reading(source):
+        small = source.is_file() and source.stat().st_size <= _SMALL_FILE
+        key = (source.read_bytes() if small else None, tuple(names), amplitude)
+    if known := _remembered.get(key):
+        yield known
+        return
+    with template(source, names, amplitude=amplitude, beside=beside) as made:
+        if small and made.size <= 4 * _SMALL_FILE:
+            data = bytes(made.window(0, made.size))
+            if len(_remembered) >= 16:
+                _remembered.clear()
+            _remembered[key] = replace(made, window=lambda at, length: data[at : at + length])
+        yield made
 
 
 def perturb_file(
@@ -139,11 +226,11 @@ def perturb_file(
 
     Gives the variables in which no value changed, and raises if that is all of them.
     """
-    with template(source, variables, amplitude=amplitude, beside=target) as start:
+    with _template_for(source, variables, amplitude, target) as start:
         unchanged = start.write(target, seed)
-    if len(unchanged) == len(start.chosen):
+    if len(unchanged) == len(start.targets):
         raise ProbworksError(
             f"{source}: an amplitude of {amplitude:g} changes no value of {', '.join(unchanged)}. "
-            "The noise is a factor, so it needs values other than zero and an amplitude above 1e-16."
+            "The noise is a factor: it needs values other than zero and an amplitude above 1e-16."
         )
     return unchanged

@@ -23,6 +23,7 @@ _PIECE = 8192
 """Cells that are summed pairwise. Rows are cut only between such pieces."""
 _IN_PLACE = range(1 << 16, 24 << 20)
 """Bytes: less is cheaper to copy than to locate, and more makes several jobs."""
+_SHORTEST_RUN = 32
 
 _reduce_rows = exact_kernel(f"{__package__}.loops", "reduce_rows")
 
@@ -163,7 +164,7 @@ def _placement(field: Field) -> Placement | None:
         return None
     with reading(variable.path):
         placement = variable.locate()
-    return placement if placement and placement.suits(first) else None
+    return placement if placement and placement.has_runs_of(_SHORTEST_RUN, first) else None
 
 
 def _shares(field: Field, kept: list[int], *, in_place: bool) -> Iterator[tuple[Box, list[Box]]]:

@@ -1,7 +1,7 @@
-"""Copies of NetCDF and HDF5 files with some variables stored anew, and edits to such copies."""
+"""Copies of NetCDF and HDF5 files with some variables stored anew."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,13 @@ import numpy as np
 from ..errors import ProbworksError
 from .blocks import BLOCK, boxes, c_order_boxes
 from .reader import field_format
-from .variable import NETCDF_LOCK, Array, Box, Variable, Variables, extents, reading
-
-Write = Callable[[str, Box, Array], None]
+from .variable import NETCDF_LOCK, Variable, Variables, extents, reading
 
 _IN_THE_VARIABLES_TYPE = ("_FillValue", "missing_value", "valid_min", "valid_max", "valid_range")
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, OSError) as error:  # a full disk, as the libraries report it
@@ -49,6 +47,11 @@ def _widened(attributes: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _chunks(variable: Variable) -> tuple[int, ...]:
+    """Choose chunks whose cells follow each other in C order, as the noise does."""
+    return tuple(max(1, n) for n in extents(next(c_order_boxes(variable.shape, BLOCK // 4))))
+
+
 def _copy_values(variable: Variable, target: Any) -> None:
     for box in boxes(variable):
         target[box or ...] = variable.read(box).astype(target.dtype, copy=False)
@@ -73,9 +76,8 @@ def _copy_group(
         )
         if variable.name in wide:
             kind, attributes = np.float64, _widened(attributes)
-        chunks = None
-        if any(dimension.isunlimited() for dimension in original.get_dims()):
-            chunks = [max(1, n) for n in extents(next(c_order_boxes(variable.shape, BLOCK // 4)))]
+        growing = any(dimension.isunlimited() for dimension in original.get_dims())
+        chunks = _chunks(variable) if growing else None
         fill = attributes.pop("_FillValue", None)
         copy = new.createVariable(
             name, kind, original.dimensions, chunksizes=chunks, fill_value=fill
@@ -95,9 +97,13 @@ def _copy_group(
 
 def _store_anew(file: Any, variable: Variable, *, wide: bool) -> None:
     """Replace one dataset of a plain HDF5 file, keeping its attributes and dimension scales."""
-    old = _own_dataset(file, variable.name)
+    old = file.get(variable.name)
+    if not old or old.id.fileno != file.id.fileno or old.is_virtual or old.external:
+        raise ProbworksError(
+            f"{variable.path}: {variable.name} is a link to another file; perturb that one."
+        )
     growing = old.maxshape != old.shape
-    shapes = {"maxshape": old.maxshape, "chunks": old.chunks} if growing else {}
+    shapes = {"maxshape": old.maxshape, "chunks": _chunks(variable)} if growing else {}
     new = file.create_dataset(None, old.shape, np.float64 if wide else old.dtype, **shapes)
     attributes = {key: old.attrs[key] for key in old.attrs if key != "DIMENSION_LIST"}
     del file[variable.name]
@@ -128,46 +134,13 @@ def rewrite(
         with NETCDF_LOCK:
             with reading(source):
                 old = netCDF4.Dataset(source)
-            with old, _writing(target), netCDF4.Dataset(target, "w") as new:
+            with old, writing(target), netCDF4.Dataset(target, "w") as new:
                 new.set_fill_off()
                 _copy_group(old, new, variables, wide, {})
     else:
         import h5py
 
         shutil.copyfile(source, target)
-        with _writing(target), h5py.File(target, "r+") as file:
+        with writing(target), h5py.File(target, "r+") as file:
             for name in sorted(anew):
                 _store_anew(file, variables[name], wide=name in wide)
-
-
-def _own_dataset(file: Any, name: str) -> Any:
-    """Refuse a dataset that lives in another file: writing to it would change the original."""
-    group, slash, last = name.rpartition("/")
-    dataset = file.get(name) or file.get(f"{group}{slash}_nc4_non_coord_{last}")
-    if not dataset or dataset.id.fileno != file.id.fileno or dataset.is_virtual or dataset.external:
-        raise ProbworksError(f"{name} is a link to another file; perturb that file instead.")
-    return dataset
-
-
-@contextmanager
-def editing(path: Path) -> Iterator[Write]:
-    """Open a file to overwrite stored values."""
-    if field_format(path) == "classic":
-        import netCDF4
-
-        with NETCDF_LOCK, _writing(path), netCDF4.Dataset(path, "r+") as dataset:
-            dataset.set_auto_maskandscale(False)
-            yield lambda name, box, values: dataset[name].__setitem__(box or ..., values)
-        return
-    import h5py
-
-    def write(name: str, box: Box, values: Array) -> None:
-        if name not in datasets:
-            datasets[name] = _own_dataset(file, name)
-        # A variable may end before its unlimited dimension does.
-        sizes = zip(box, datasets[name].shape, strict=True)
-        datasets[name][box] = values[tuple(slice(max(0, n - part.start)) for part, n in sizes)]
-
-    datasets: dict[str, Any] = {}
-    with _writing(path), h5py.File(path, "r+", rdcc_nbytes=0) as file:
-        yield write

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .tiles import Storage
+from .tiles import Storage, c_strides
 from .variable import Array, Box, extents
 
 Integers = NDArray[np.int64]
@@ -17,7 +17,6 @@ _PAGE = 21
 """Touching one byte of a mapped file may make 2**21 bytes resident."""
 RESIDENT = 40 << 20
 """Bytes of a file that one thread keeps mapped at most."""
-_SHORTEST_RUN = 32
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,18 @@ class Runs:
         return cls(block.view(np.uint8), block.dtype, offsets, edges, rows, cells)
 
 
+def clipped(
+    offsets: Integers, edges: Integers, cells: range, itemsize: int
+) -> tuple[Integers, Integers]:
+    """Give the offsets and edges of only these cells."""
+    if len(cells) == edges[-1]:
+        return offsets, edges
+    first, last = edges.searchsorted([cells.start, cells.stop - 1], "right")
+    around = edges[first - 1 : last + 1]
+    within = around.clip(cells.start, cells.stop)
+    return offsets[..., first - 1 : last] + (within - around)[:-1] * itemsize, within
+
+
 @dataclass(frozen=True)
 class Placement:
     """Where the cells of an uncompressed array lie in its file."""
@@ -50,48 +61,50 @@ class Placement:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     chunks: tuple[int, ...]
-    strides: list[int]
-    """Within a chunk."""
     starts: Integers
-    """The first byte of each chunk."""
+    """The first byte of each chunk, in C order."""
 
     def _split_axis(self, first: int) -> int:
         """Find the last axis from `first` on along which a row leaves its chunk."""
         split = (n for n in range(first, len(self.shape)) if self.chunks[n] != self.shape[n])
         return max(split, default=first)
 
-    def suits(self, first: int) -> bool:
-        """Whether rows that span the axes from `first` on lie in long enough runs."""
-        axis = self._split_axis(first)
-        run = prod(self.chunks[axis:])
-        packed = self.strides[axis] * self.chunks[axis] == run * self.dtype.itemsize
-        return packed and run >= min(_SHORTEST_RUN, prod(self.shape[first:]))
+    def has_runs_of(self, cells: int, first: int = 0) -> bool:
+        """Whether rows over the axes from `first` on lie in one piece, or in runs this long."""
+        return prod(self.chunks[self._split_axis(first) :]) >= min(cells, prod(self.shape[first:]))
 
-    def runs(self, box: Box, unit: int) -> Iterator[Runs]:
-        """Give the rows that `box` picks on the leading axes, cut only at multiples of `unit`."""
+    def locate(self, box: Box = ()) -> tuple[Integers, Integers]:
+        """Give `offsets` in the file and `edges` for the rows that `box` picks on leading axes."""
+        cells = prod(self.shape[len(box) :])
+        if self.chunks == self.shape and not box:
+            return self.starts[None], np.array([0, cells])
         axis = self._split_axis(len(box))
         picked = [np.arange(part.start, part.stop) for part in box]
         across = [np.arange(size) for size in self.shape[len(box) : axis]]
         grid = np.ix_(*picked, *across, np.arange(0, self.shape[axis], self.chunks[axis]))
-        chunk = tuple(index // size for index, size in zip(grid, self.chunks, strict=False))
-        offsets = self.starts.reshape(self.starts.shape[: axis + 1])[chunk]
-        for index, size, stride in zip(grid, self.chunks, self.strides, strict=False):
-            offsets += index % size * stride
-        cells = prod(self.shape[len(box) :])
+        strides = c_strides(self.chunks, self.dtype.itemsize)
+        chunk: Any = 0
+        within: Any = 0
+        for index, size, length, stride in zip(
+            grid, self.shape, self.chunks, strides, strict=False
+        ):
+            chunk = chunk * -(-size // length) + index // length
+            within = within + index % length * stride
+        offsets = (self.starts[chunk] + within).reshape(prod(extents(box)), -1)
         firsts = sum(grid[n] * prod(self.shape[n + 1 :]) for n in range(len(box), axis + 1))
-        offsets = offsets.reshape(prod(extents(box)), -1)
-        return self._portions(offsets, np.append(firsts, cells), 0, range(cells), unit)
+        return offsets, np.append(firsts, cells)
+
+    def runs(self, box: Box, unit: int) -> Iterator[Runs]:
+        """Map those rows a portion at a time, cutting them only at multiples of `unit`."""
+        offsets, edges = self.locate(box)
+        return self._portions(offsets, edges, 0, range(edges[-1]), unit)
 
     def _portions(
         self, offsets: Integers, edges: Integers, row: int, cells: range, unit: int
     ) -> Iterator[Runs]:
         """Halve the rows, and then the cells, until few enough pages are touched."""
         itemsize, rows = self.dtype.itemsize, len(offsets)
-        first, last = edges.searchsorted([cells.start, cells.stop - 1], "right")
-        within = edges[first - 1 : last + 1].clip(cells.start, cells.stop)
-        starts = (
-            offsets[:, first - 1 : last] + (within - edges[first - 1 : last + 1])[:-1] * itemsize
-        )
+        starts, within = clipped(offsets, edges, cells, itemsize)
         ends = starts + (within[1:] - within[:-1]) * itemsize
         low, high = int(starts.min()), int(ends.max())
         touched = high - low

@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -12,11 +12,18 @@ import numpy as np
 
 from .variable import Array, Box, extents
 
-_WORTH_MAPPING = 1 << 17
+_WORTH_MAPPING = 1 << 20
+_UNBACKED_CELLS, _CELLS_PER_BYTE = 1 << 30, 10_000
 
 
 def c_strides(shape: Sequence[int], itemsize: int) -> list[int]:
     return [itemsize * prod(shape[n + 1 :]) for n in range(len(shape))]
+
+
+def require_plausible(name: str, shape: Sequence[int], file_size: int) -> None:
+    """Cells that were never written take no room, so a damaged shape could be read for ever."""
+    if (cells := prod(shape)) > max(_UNBACKED_CELLS, _CELLS_PER_BYTE * file_size):
+        raise ValueError(f"{name} claims {cells:,} cells, but there are only {file_size:,} bytes")
 
 
 @dataclass(frozen=True)
@@ -47,27 +54,35 @@ class Storage:
         return np.ndarray(shape, dtype, window, strides=strides)
 
 
+def _overlaps(part: slice, size: int) -> Iterator[tuple[int, slice, slice]]:
+    """For each chunk on an axis: its origin, and the cells shared, counted in it and in `part`."""
+    for origin in range(part.start // size * size, part.stop, size):
+        start, stop = max(part.start, origin), min(part.stop, origin + size)
+        in_part = slice(start - part.start, stop - part.start)
+        yield origin, slice(start - origin, stop - origin), in_part
+
+
 def assemble(
     chunk: Callable[[tuple[int, ...], Box], Array],
     chunks: Sequence[int],
     dtype: np.dtype[Any],
     box: Box,
+    whole: Callable[[tuple[int, ...], Array], None] | None = None,
 ) -> Array:
-    """Put a box together from `chunk(origin, part)`, which gives a part of one chunk."""
-    overlaps = [
-        [
-            (origin, max(part.start, origin), min(part.stop, origin + size))
-            for origin in range(part.start // size * size, part.stop, size)
-        ]
-        for part, size in zip(box, chunks, strict=True)
-    ]
+    """Put a box together from `chunk(origin, part)`, which gives a part of one chunk.
+
+    `whole(origin, place)` saves a copy: it writes a whole chunk into a contiguous array.
+    """
+    overlaps = [list(_overlaps(part, size)) for part, size in zip(box, chunks, strict=True)]
     single = all(len(axis) == 1 for axis in overlaps)
     values = np.empty(0 if single else extents(box), dtype)
     for overlap in product(*overlaps):
-        within = tuple(slice(start - origin, stop - origin) for origin, start, stop in overlap)
-        found = chunk(tuple(origin for origin, _, _ in overlap), within)
+        origin, within, where = zip(*overlap, strict=True) if overlap else ((), (), ())
         if single:
-            return found
-        place = zip(overlap, box, strict=True)
-        values[tuple(slice(a - part.start, b - part.start) for (_, a, b), part in place)] = found
+            return chunk(origin, within)
+        place = values[where]
+        if whole and place.shape == chunks and place.flags.c_contiguous:
+            whole(origin, place)
+        else:
+            place[...] = chunk(origin, within)
     return values
