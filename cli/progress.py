@@ -3,7 +3,8 @@
 import logging
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from typing import Any
 
 import click
@@ -33,20 +34,28 @@ def count_text(tasks: Mapping[str, int]) -> str:
 
 
 class Progress:
+    """Plain lines grow rarer as time passes, so that a log of days stays short."""
+
     def __init__(self) -> None:
         self._bar: Any = None
         self._begun = self._printed = time.monotonic()
         self._text = ""
 
     def show(self, tasks: Mapping[str, int], *, final: bool = False) -> None:
-        text, now = count_text(tasks), time.monotonic()
+        self.count(tasks.get("COMPLETED", 0), sum(tasks.values()), count_text(tasks), final=final)
+
+    def count(self, done: int, total: int, text: str, *, final: bool) -> None:
+        now = time.monotonic()
         if sys.stderr.isatty():
             if self._bar is None:
                 from tqdm import tqdm
 
-                self._bar = tqdm(bar_format="{bar:24} {elapsed} {desc}", dynamic_ncols=True)
-            self._bar.total, self._bar.n = sum(tasks.values()), tasks.get("COMPLETED", 0)
-            self._bar.set_description_str(text)
+                self._bar = tqdm(
+                    bar_format="{bar:24} {elapsed} {desc}", dynamic_ncols=True, miniters=0
+                )
+            self._bar.total, self._bar.n = total, done
+            self._bar.set_description_str(text, refresh=False)
+            self._bar.update(0)  # redraws at most ten times a second
         elif text != self._text and (
             final or now - self._printed > max(2, (now - self._begun) / 20)
         ):
@@ -56,3 +65,12 @@ class Progress:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+@contextmanager
+def progress(unit: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield the function to tell how many `unit` are done, and how many there are."""
+    with closing(Progress()) as shown:
+        yield lambda done, total: shown.count(
+            done, total, f"{done:,} of {total:,} {unit}", final=done == total
+        )

@@ -69,17 +69,17 @@ def _hide_values(text: str) -> str:
 
 def without_secrets(value: Any, key: str = "") -> Any:
     """Hide, at any depth of a definition, what should not travel with a report: logins in URLs,
-    the values of variables named like `API_TOKEN`, and the command that sends notifications.
+    the text under names like `API_TOKEN`, and the command that sends notifications.
     """
     if isinstance(value, dict):
-        secret = filter(_SECRET_NAME.search, value) if key == "env" else ()
-        shown = {name: without_secrets(item, name) for name, item in value.items()}
-        return shown | dict.fromkeys(secret, HIDDEN)
+        return {name: without_secrets(item, name) for name, item in value.items()}
     if isinstance(value, list):
         return [without_secrets(item) for item in value]
     if not isinstance(value, str):
         return value
-    return HIDDEN if key == "on_finish" else _hide_values(_LOGIN_IN_URL.sub("", value))
+    if key == "on_finish" or (_SECRET_NAME.search(key) and key != "fill_value_key"):
+        return HIDDEN
+    return _hide_values(_LOGIN_IN_URL.sub("", value))
 
 
 def environment(environ: Mapping[str, str]) -> dict[str, str]:

@@ -91,15 +91,17 @@ def _cases(database: Database, setting: Setting) -> Iterator[Case]:
     def same_actions(_: str) -> None:
         assert _actions(folder / "theirs") == _actions(folder / "given")
 
-    export = [*PROBWORKS, "provenance", "export", "wide", "-o"]
-    subprocess.run([*export, "given"], cwd=folder, check=True, capture_output=True)
-    yield Case(
-        "provenance export",
-        [*export, "ours"],
-        {"rocrate": [sys.executable, "-c", _ROCRATE]},
-        agree=same_actions,
-        prepare=lambda: rmtree(folder / "ours", ignore_errors=True),
-    )
+    for name, what in (("wide", "experiments"), ("deep", "members"))[: 1 + setting.large]:
+        export = [*PROBWORKS, "provenance", "export", name, "-o"]
+        rmtree(folder / "given", ignore_errors=True)
+        subprocess.run([*export, "given"], cwd=folder, check=True, capture_output=True)
+        yield Case(
+            f"provenance export of many {what}",
+            [*export, "ours"],
+            {"rocrate": [sys.executable, "-c", _ROCRATE]},
+            agree=same_actions,
+            prepare=lambda: rmtree(folder / "ours", ignore_errors=True),
+        )
 
 
 def cases(setting: Setting) -> Iterator[Case]:

@@ -54,14 +54,16 @@ def _defined(defined: dict[str, Any], prefix: str) -> Iterator[tuple[Key, str]]:
 
 def _submitted(campaign: Campaign) -> _Found:
     for entry in campaign["builds"]:
-        yield from (("source", entry["name"], *pair) for pair in (entry["source"] or {}).items())
+        for name, value in (entry["source"] or {}).items():
+            yield "source", entry["name"], name, value
     for frozen in campaign["frozen"]:
         yield "input", "", frozen["origin"], frozen["sha256"]
     kept = {
         key: value for key, value in (campaign["baseline"] or {}).items() if key != "experiments"
     }
-    yield from (("baseline", "", *pair) for pair in _flattened(kept) if kept)
-    yield from (("package", "", *pair) for pair in campaign["packages"].items())
+    for topic, found in (("baseline", kept), ("package", campaign["packages"])):
+        for name, value in _flattened(found) if found else ():
+            yield topic, "", name, value
 
 
 def _observed(database: Database, campaign: Campaign) -> _Found:

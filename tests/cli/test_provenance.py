@@ -244,6 +244,14 @@ def test_with_a_baseline_the_trace_reaches_the_runs_it_was_saved_from(good, tmp_
     assert "baseline /" in call("provenance", "verify", name, code=1)
 
 
+def test_output_that_was_deleted_on_request_is_not_missed(tmp_path):
+    project(tmp_path, "pruned", more="member_output: delete\n")
+    name = run(tmp_path)["id"]
+
+    assert len(list(tmp_path.rglob("out.csv"))) == 2
+    assert call("provenance", "verify", name, "--json")["intact"]
+
+
 def run_ending_with(folder, name, script, output):
     project(folder, name, more="checks: {performance: {}}\n")
     (folder / "src/model").write_text(MODEL + script)

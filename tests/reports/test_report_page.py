@@ -1,6 +1,8 @@
 """The report, from records in a real MongoDB, in a real browser."""
 
 import json
+import re
+import shlex
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -18,7 +20,9 @@ from probworks.db import leases
 from probworks.db.records import ATTEMPTS, CAMPAIGNS
 from probworks.launcher.reporting import page as reporting
 from probworks.reports.blocks import Listing, Paragraph, Plot, Table
+from probworks.reports.matrix import matrix
 from probworks.reports.timeline import WIDTH, Span, timeline
+from probworks.suites.record import ScoreRecord
 from probworks.tasks.checks.suite import SuiteCheck
 
 HOSTILE = [
@@ -87,6 +91,38 @@ def test_it_opens_on_the_matrix_and_a_box_leads_to_its_score(database, tmp_path,
     assert "exit code 139 · a later attempt completed" in page.inner_text("main")
     assert page.locator("rect.is-failed").count() == 1
     assert "could not be shown" not in page.content()
+
+
+def test_the_commands_of_the_manual_on_the_demo(database, probworks, tmp_path, show):
+    docs = Path(__file__).parents[2] / "docs"
+    text = "".join((docs / name).read_text() for name in ("reports.md", "provenance.md"))
+    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
+    said = [probworks(*shlex.split(line, comments=True)[1:]) for line in dict.fromkeys(lines)]
+
+    page = show(re.search("Report: (.*)", said[0].stdout)[1])
+
+    assert page.locator(".matrix .box b").all_inner_texts() == ["pass", "fail"]
+    captions = " ".join(page.locator(".score.fail figcaption").all_inner_texts())
+    for words in ("ratio to the", "envelope", "first divergence", "The difference in"):
+        assert words in captions
+    assert page.locator(".score.fail img:visible").count() == 3
+    assert "member-3/run" in page.locator("summary", has_text="SIGKILL").inner_text()
+    assert "momentum" in page.inner_text(".timers") and "could not be shown" not in page.content()
+    assert ElementTree.parse("results.xml").getroot().get("failures") == "1"
+    assert Path("summary.md").read_text().startswith("## demo: failed")
+    assert show(tmp_path / "index.html").locator(".index tbody tr").count() == 1
+    assert Path("demo.zip").exists()
+
+
+def test_a_box_is_pending_until_all_its_scores_are_in_unless_one_has_failed():
+    scores = [
+        ScoreRecord("pass", "", experiment="e", build="a", check="suite"),
+        ScoreRecord("fail", "", experiment="e", build="b", check="suite"),
+    ]
+
+    rows = matrix(scores, [("e", build, "suite") for build in "abc"]).rows
+
+    assert [boxes[0].outcome for _, boxes in rows] == ["pending", "fail", "pending"]
 
 
 def test_with_forty_experiments_the_failures_are_on_the_first_screen(database, tmp_path, show):
