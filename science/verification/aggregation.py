@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from .field import (
     START,
     Array,
     Field,
+    Product,
     apply,
     gaps,
     joint_coords,
@@ -96,12 +98,13 @@ class _Plan:
         self.ones = np.ones(points)
         self.whole = self.totals(np.ones((1, points), np.uint8))
 
-    def sums(self, values: Array, keep: Array | None, weights: Array) -> Array:
-        out = np.zeros((len(values), self.size))
+    def sums(self, operands: list[Array], keep: Array | None, weights: Array) -> Array:
+        """[row, class] of one array of [row, point], or of the four of a `Product`."""
+        out = np.zeros((len(operands[0]), self.size))
         flags = np.empty(0, np.uint8) if keep is None else keep
-        kernels.sum_runs(
-            values, flags, keep is not None, weights, self.edges, self.classes, out,
-            len(values), len(self.classes), self.size,
+        (kernels.sum_runs if len(operands) == 1 else kernels.sum_product_runs)(
+            *operands, flags, keep is not None, weights, self.edges, self.classes, out,
+            len(out), len(self.classes), self.size,
         )  # fmt: skip
         return out
 
@@ -110,7 +113,9 @@ class _Plan:
         if len(keep) == 1 and keep.all():
             lengths, by_run = np.diff(self.edges), np.add.reduceat(self.weights, self.edges[:-1])
             return [np.bincount(self.classes, x, self.size)[None] for x in (by_run, lengths)]
-        return [self.sums(keep, None, weights) for weights in (self.weights, self.ones)]
+        if len(keep) > 1 and (keep[1:] == keep[0]).all():  # such as land, or what lies underground
+            keep = keep[:1]
+        return [self.sums([keep], None, weights) for weights in (self.weights, self.ones)]
 
 
 @lru_cache(maxsize=4)
@@ -158,17 +163,20 @@ def counted(pair: Pair, parts: Parts, dims: Sequence[str]) -> Field | None:
             observed = observed.reduce(np.all, *absorbed) | ~apply(np.isnan, statistics[0])
         conditions.append(observed)
     if pair.missing == "skip":
-        conditions += [~missing for missing in map(gaps, statistics) if missing is not None]
+        inputs = (x for s in statistics for x in (s.operands if isinstance(s, Product) else [s]))
+        found = map(gaps, {id(x): x for x in inputs}.values())
+        conditions += [~missing for missing in found if missing is not None]
     return reduce(lambda a, b: apply(np.logical_and, a, b), conditions) if conditions else None
 
 
 def _rows(field: Field, sizes: dict[str, int], points: int, dtype: type) -> Array:
     values = field.spread_over(sizes)
-    return np.ascontiguousarray(values, dtype).reshape(-1, points)
+    rows = np.ascontiguousarray(values, dtype).reshape(-1, points)
+    return rows.view(np.uint8) if dtype is bool else rows
 
 
 def _flags(pair: Pair, keep: _Same, sizes: tuple[tuple[str, int], ...], plan: _Plan) -> list[Array]:
-    flags = _rows(keep.field, dict(sizes), plan.weights.size, bool).view(np.uint8)
+    flags = _rows(keep.field, dict(sizes), plan.weights.size, bool)
     return [flags, *plan.totals(flags)]
 
 
@@ -184,6 +192,8 @@ def aggregate(
     sides = {"forecast": pair.forecast, "truth": pair.truth}
     coords = {name: Field(side.values, side.dims) for name, side in sides.items()}
     coords |= joint_coords([*statistics.values(), pair.truth])
+    if all(factor.reads is not None for factor in (*aggregation.weights, *aggregation.bins)):
+        first = Field(np.nan)  # none looks at the values
     points = Field(first.spread_over(sizes), sizes, coords)
     weights = [factor(points) for factor in aggregation.weights]
     bins = [factor(points) for factor in aggregation.bins]
@@ -215,11 +225,14 @@ def aggregate(
     by_class = np.empty((len(statistics) + 2, math.prod(outer.values()), plan.size))
     by_class[-2], by_class[-1] = totals
     for row, part in zip(by_class, statistics.values(), strict=False):
-        dtype = {"b": bool, "f": np.result_type(part.values, np.float32).type}.get(
-            part.values.dtype.kind, float
-        )
-        values = _rows(part, outer | space, plan.weights.size, dtype)
-        row[:] = plan.sums(values.view(np.uint8) if dtype is bool else values, flags, plan.weights)
+        operands = part.operands if isinstance(part, Product) else [part]
+        dtype: Any = np.result_type(*(x.values for x in operands))
+        dtype = bool if dtype.kind == "b" and len(operands) == 1 else np.result_type(dtype, "f4")
+        laid = {
+            x: _rows(x.field, outer | space, plan.weights.size, dtype)
+            for x in {*map(_Same, operands)}
+        }
+        row[:] = plan.sums([laid[_Same(x)] for x in operands], flags, plan.weights)
 
     shape = (len(by_class), *outer.values(), plan.size)
     sums = Field(by_class.reshape(shape), [PART, *outer, _CLASS], points.coords)
@@ -230,8 +243,9 @@ def aggregate(
         count = _contract(sums.take(PART, -1), members, summed)
         rows = {i: result.take(PART, i) for i in range(len(by_class) - 1)}
         result = stack(PART, rows | {len(rows): count})
-    coords = {dim: result.coord(dim) for dim in result.dims}
-    return Field(result.values, result.dims, coords).labelled(part=[*statistics, WEIGHTS, COUNT])
+    order = [dim for dim in result.dims if dim not in added] + added
+    coords = {dim: result.coord(dim) for dim in order}
+    return Field(result.laid_out(order), order, coords).labelled(part=[*statistics, WEIGHTS, COUNT])
 
 
 def means(sums: Field) -> dict[str, Field]:

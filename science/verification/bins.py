@@ -44,6 +44,8 @@ REGIONS: dict[str, Box] = {
 
 
 def _bins(dim: str, members: Mapping[Any, Field], *, with_global: bool = False) -> Field:
+    if not members:
+        raise ProbworksError(f"no bin is given for {dim}")
     bare = {label: Field(member.values, member.dims) for label, member in members.items()}
     if with_global:
         bare = {str(label): member for label, member in bare.items()} | {"global": Field(True)}

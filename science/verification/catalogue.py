@@ -101,6 +101,9 @@ class Catalogue:
             if key not in parameters:
                 known = [*parameters, *self.common]
                 raise mistake(unknown_name(f"option of {name}", key, known), key)
+            empty = entry[key] in ("", []) and parameters[key].default != ()
+            if empty or entry[key] != entry[key]:
+                raise mistake(f"expected a value, not {entry[key]!r}", key)
             if key == "prepare" and not is_users(str(entry[key])):
                 raise mistake("expected a function, as `file.py:name`", key)
             if key == "prepare" or (key in _FILES and isinstance(entry[key], str)):

@@ -83,7 +83,7 @@ def region_name(region: str) -> str:
     return title if name == region else f"{title} (Land)"
 
 
-def _identity(path: Path, attrs: dict[Any, Any]) -> tuple[str, str, str]:
+def identity(path: Path, attrs: dict[Any, Any]) -> tuple[str, str, str]:
     """The model, resolution and year: from the file's name, or else from what it says of itself."""
     if match := _FILE.fullmatch(path.stem):
         return _MODELS.get(match["model"], match["model"]), match["resolution"], match["year"]
@@ -93,20 +93,24 @@ def _identity(path: Path, attrs: dict[Any, Any]) -> tuple[str, str, str]:
     return attrs.get("name", path.stem), attrs["grid"].partition(",")[0], "-".join(years)
 
 
+def titles(name: str) -> tuple[str, str]:
+    """The display names of the variable and of the metric in `{metric}.{variable}`."""
+    metric, _, variable = name.partition(".")
+    if metric == "vector_rmse":
+        metric, variable = "rmse", f"{variable}_vector"
+    return VARIABLE_NAMES.get(variable, variable), METRIC_NAMES.get(metric, metric)
+
+
 def _scores(path: Path, dataset: Any) -> dict[tuple[str, str], tuple[Field, str]]:
     """Each score and its units by the display names of its variable and metric."""
     found = {}
     for name, array in dataset.data_vars.items():
-        metric, dot, variable = name.partition(".")
-        if not dot or set(array.dims) & set(_AXES):
+        if "." not in name or set(array.dims) & set(_AXES):
             raise ProbworksError(f"{path} is no result file: {name!r} is no METRIC.VARIABLE.")
-        if metric == "vector_rmse":
-            metric, variable = "rmse", f"{variable}_vector"
         field = from_xarray(array)
         if "region" in field.dims:
             field = field.labelled(region=[region_name(str(r)) for r in field.labels("region")])
-        key = VARIABLE_NAMES.get(variable, variable), METRIC_NAMES.get(metric, metric)
-        found[key] = field, array.attrs.get("units", "")
+        found[titles(name)] = field, array.attrs.get("units", "")
     return found
 
 
@@ -128,13 +132,13 @@ def combine(paths: Sequence[Path], output: Path, mode: str | None = None) -> lis
         ensemble = any(str(name).partition(".")[0] in _ENSEMBLE_METRICS for name in dataset)
         if mode and ensemble != (mode == "probabilistic"):
             continue
-        scores, identity = _scores(path, dataset), _identity(path, dataset.attrs)
-        if taken.setdefault(identity, path) != path:
-            raise ProbworksError(f"{taken[identity]} and {path} are both {', '.join(identity)}.")
+        scores, which = _scores(path, dataset), identity(path, dataset.attrs)
+        if taken.setdefault(which, path) != path:
+            raise ProbworksError(f"{taken[which]} and {path} are both {', '.join(which)}.")
         for key, (field, stated) in scores.items():
             sides = {"others": units.get(key, ""), f"{key[1]} of {key[0]} of {path}": stated}
             units[key] = common(**sides)
-            labels = {dim: [label] for dim, label in zip(_AXES, (*identity, key[1]), strict=True)}
+            labels = {dim: [label] for dim, label in zip(_AXES, (*which, key[1]), strict=True)}
             cell = Field(field.values[None, None, None, None], [*_AXES, *field.dims], field.coords)
             cells.setdefault(key[0], []).append(cell.labelled(**labels))
     if not cells:

@@ -69,17 +69,23 @@ def _metrics(given: Any, folder: Path) -> dict[str, Entry]:
     return {str(k): _below(lambda: _metric(k, v, folder), k) for k, v in given.items()}  # noqa: B023
 
 
-def source(kind: str, *, anchored: bool = True) -> BeforeValidator:
-    """Check a path, an entry with a `path`, or a list of them of which the newest run is taken."""
+def source(kind: str, *, in_run: bool = False) -> BeforeValidator:
+    """Check a path, an entry with a `path`, or a list of them of which the newest run is taken.
+
+    A path `in_run` stays relative, and may be left out.
+    """
 
     def check(given: Any, folder: Path) -> Any:
         if isinstance(given, list) and given and not any(isinstance(g, list) for g in given):
             return [_below(lambda: check(item, folder), n) for n, item in enumerate(given)]  # noqa: B023
         entry = LOADERS.checked({"path": given} if isinstance(given, str) else given, folder, kind)
-        if not isinstance(entry.get("path"), str):
+        if not isinstance(path := entry.get("path", "" if in_run else None), str):
             raise mistake("expected a file's name, or keys with values of which one is `path`")
-        path = catalogue.beside(folder, entry["path"]) if anchored else entry["path"]
-        return _with_list(entry | {"path": path}, "interpolation", STEPS, folder)
+        if not in_run:
+            entry["path"] = catalogue.beside(folder, path)
+        elif path.startswith(("/", "~")) or ".." in Path(path).parts or "://" in path:
+            raise mistake("this names a file in each run's directory; others go under `forecasts`")
+        return _with_list(entry, "interpolation", STEPS, folder)
 
     return _checking(check)
 
@@ -156,6 +162,11 @@ class Verification(Settings):
                 made[name] = metric.only(entry["variables"]) if limited else metric
         return made
 
+    def made_aggregation(self, averaging: Averaging) -> Aggregation:
+        with blaming("The aggregation"):
+            factors = self._make(WEIGHTS, averaging.weights), self._make(BINS, averaging.bins)
+        return Aggregation(averaging.reduce, *factors, averaging.missing)
+
     def method(self) -> tuple[Method, float, float]:
         """The method of inference, its alpha and its null value."""
         entry = self.inference or _method(None, Path())
@@ -166,13 +177,11 @@ class Verification(Settings):
         self, forecast: Source, averaging: Averaging, like: Evaluation | None = None
     ) -> Evaluation:
         """Open the inputs. `like` gives the times, levels and variables that are not stated."""
-        with blaming("The aggregation"):
-            factors = self._make(WEIGHTS, averaging.weights), self._make(BINS, averaging.bins)
         return Evaluation(
             self.loader(forecast),
             like.truth if like else self.loader(self.truth),
             like.metrics if like else self.made_metrics(),
-            aggregation=Aggregation(averaging.reduce, *factors, averaging.missing),
+            aggregation=self.made_aggregation(averaging),
             climatology=self.climatology and self.loader(self.climatology),
             variables=like.variables if like else self.variables,
             levels=like.levels if like else self.levels,

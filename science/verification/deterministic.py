@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .field import LATITUDE, LONGITUDE, Field, along, apply, indicator, where
+from .field import LATITUDE, LONGITUDE, Field, Product, along, apply, indicator, where
 from .metric import COMPONENT, Metric, Pair, Parts, statistic
 
 
@@ -22,7 +22,7 @@ def _absolute_error(pair: Pair) -> Parts:
 
 
 def _squared_error(pair: Pair) -> Parts:
-    return {"SquaredError": apply(np.square, pair.shared(_difference))}
+    return {"SquaredError": Product(pair.forecast, pair.truth, pair.forecast, pair.truth)}
 
 
 def root(means: Parts) -> Field:
@@ -78,17 +78,17 @@ def vector_rmse(
     return replace(Metric(statistic(_vector_squared_error), root), vector=(name, (u, v)))
 
 
-def _anomalies(pair: Pair) -> tuple[Field, Field]:
+def _anomalies(pair: Pair) -> tuple[tuple[Field, Field], ...]:
     normal = pair.climatology()
-    return pair.forecast - normal, pair.truth - normal
+    return (pair.forecast, normal), (pair.truth, normal)
 
 
 def _anomaly_products(pair: Pair) -> Parts:
     forecast, truth = pair.shared(_anomalies)
     return {
-        "AnomalyCovariance": forecast * truth,
-        "SquaredPredictionAnomaly": apply(np.square, forecast),
-        "SquaredTargetAnomaly": apply(np.square, truth),
+        "AnomalyCovariance": Product(*forecast, *truth),
+        "SquaredPredictionAnomaly": Product(*forecast, *forecast),
+        "SquaredTargetAnomaly": Product(*truth, *truth),
     }
 
 
@@ -103,7 +103,7 @@ def acc() -> Metric:
 
 
 def _squared_anomaly(pair: Pair) -> Parts:
-    return {"SquaredPredictionAnomaly": apply(np.square, pair.shared(_anomalies)[0])}
+    return {"SquaredPredictionAnomaly": _anomaly_products(pair)["SquaredPredictionAnomaly"]}
 
 
 def activity() -> Metric:

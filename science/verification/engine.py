@@ -19,7 +19,7 @@ from .bins import by_value
 from .blocks import blaming, block_sums, require_reduced
 from .field import LEAD, LEVEL, REPORT, START, Array, Field, stack
 from .grids import HORIZONTAL, conform, describe, same_points
-from .loaders import Loader
+from .loaders import Gridded, Loader
 from .metric import COMPONENT, Climate, Metric, Pair
 from .state import Key, State, total
 from .times import duration, instant, series
@@ -123,10 +123,13 @@ class Evaluation:
                 f"Station reports are averaged over {REPORT!r}: add it to `reduce`, and keep "
                 "stations apart with a bin by the value of stationName."
             )
-        shared = [name for name in self.forecast.variables if name in self.truth.variables]
+        shared = [name for name in self.forecast.variables if self.truth.has(name)]
         self.left_out = [] if variables else [v for v in self.forecast.variables if v not in shared]
         self.variables, self.levels = variables or shared, levels
         self.subjects = self._subjects(self.variables, levels)
+        flat = (self.forecast.layout(s.components[0]).levels is None for s in self.subjects)
+        if levels is not None and isinstance(self.forecast, Gridded) and all(flat):
+            raise ProbworksError("`levels` are given, but no variable has levels; use `rename`.")
         self._lock, self._yearly_mean = threading.Lock(), cache(self._read_yearly_mean)
 
     @property
@@ -277,6 +280,9 @@ class Evaluation:
             with np.errstate(all="ignore"):
                 return [function(pair, slab.subject.metrics) for pair in self._pairs(slab)]
 
+        # Once glibc has seen so large a block freed, it reuses memory instead of mapping each
+        # array anew, which costs more than the arithmetic.
+        np.empty(31 << 20, np.uint8)
         times = self.starts[starts], self.leads[leads]
         if not (times[0].size and times[1].size):
             raise ProbworksError(f"This share of the {self.starts.size} starts is empty.")

@@ -4,7 +4,9 @@ xarray takes longer to import than a typical job takes to run, and holds the GIL
 of a millisecond in every operation. Users' own functions are still given real DataArrays.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -121,6 +123,23 @@ class Field(NDArrayOperatorsMixin):
         return xr.DataArray(self.values, coords, self.dims, name)
 
 
+class Product(Field):
+    """(a - b)(c - d). Sums are taken straight from the operands; `values` is made on demand."""
+
+    def __init__(self, a: Field, b: Field, c: Field, d: Field) -> None:
+        self.operands, self._sizes = (a, b, c, d), joint_sizes([a, b, c, d])
+        self.dims, self.coords = tuple(self._sizes), joint_coords(self.operands)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(self._sizes)
+
+    @cached_property
+    def values(self) -> Array:  # type: ignore[override]
+        a, b, c, d = (operand.laid_out(self.dims) for operand in self.operands)
+        return np.asarray((a - b) * (c - d))
+
+
 def from_xarray(array: "xr.DataArray") -> Field:
     coords = {str(k): Field(plain(c.values), map(str, c.dims)) for k, c in array.coords.items()}
     return Field(array.values, map(str, array.dims), coords)
@@ -141,8 +160,7 @@ def along(dim: str, values: Any) -> Field:
 def joint_sizes(fields: Iterable[Field]) -> dict[str, int]:
     """The dimensions of all: those of the largest in its order, and any others before them."""
     sizes: dict[str, int] = {}
-    for field in sorted(fields, key=lambda field: -field.values.size):
-        own = field.sizes
+    for own in sorted((field.sizes for field in fields), key=lambda own: -math.prod(own.values())):
         for dim in own.keys() & sizes.keys():
             if own[dim] != sizes[dim]:
                 raise ProbworksError(f"{dim} has {own[dim]} values here and {sizes[dim]} there")
@@ -169,7 +187,8 @@ def where(condition: Field, yes: Any, no: Any = np.nan) -> Field:
 def stack(dim: str, fields: Mapping[Any, Field]) -> Field:
     """Put fields along a new first dimension, labelled by their keys."""
     parts = list(fields.values())
-    sizes = joint_sizes(parts)
+    if dim in (sizes := joint_sizes(parts)):
+        raise ProbworksError(f"the dimension {dim!r} exists already; choose another `dim`")
     values = np.stack([part.spread_over(sizes) for part in parts])
     return Field(values, [dim, *sizes], joint_coords(parts)).labelled(**{dim: list(fields)})
 

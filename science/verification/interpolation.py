@@ -88,7 +88,7 @@ def interpolate(
     extrapolate: bool | None = None,
 ) -> Field:
     """Interpolate in each dimension's own coordinate: to a grid, or to points along one axis."""
-    if len(wanted) > 1 and all(coord.dims == (dim,) for dim, coord in wanted.items()):
+    if len(wanted) != 1 and all(coord.dims == (dim,) for dim, coord in wanted.items()):
         for dim in (dim for dim in field.dims if dim in wanted):
             field = interpolate(field, {dim: wanted[dim]}, method, wrap_longitude, extrapolate)
         return field
@@ -122,6 +122,8 @@ def to_grid(
     """Interpolate to fixed coordinates. Longitude wraps by default if the grid is global."""
     given = {LATITUDE: latitude, LONGITUDE: longitude, "level": level}
     wanted = {dim: Field(np.array(v, float), [dim]) for dim, v in given.items() if v is not None}
+    if not wanted:
+        raise ProbworksError("to_grid needs a latitude, longitude or level to go to")
 
     def step(field: Field, _: str, __: Field | None) -> Field:
         own = {dim: c for dim, c in wanted.items() if dim in field.dims or dim in HORIZONTAL}

@@ -35,6 +35,30 @@ def sum_runs(
 
 
 @kernel
+def sum_product_runs(
+    a: Any, b: Any, c: Any, d: Any, keep: Any, masked: int, weights: Any, edges: Any, classes: Any,
+    out: Any, fields: int, runs: int, class_count: int,
+) -> None:  # fmt: skip
+    """As `sum_runs`, of (a - b)(c - d), which is never stored."""
+    points = edges[runs]
+    for field in range(fields):
+        for run in range(runs):
+            first = _u(edges[run])
+            start = _u(field * points) + first
+            total = 0.0
+            if masked:
+                for i in range(_u(edges[run + 1]) - first):
+                    at = start + i
+                    term = weights[first + i] * (a[at] - b[at]) * (c[at] - d[at])
+                    total += term if keep[at] else 0.0
+            else:
+                for i in range(_u(edges[run + 1]) - first):
+                    at = start + i
+                    total += weights[first + i] * (a[at] - b[at]) * (c[at] - d[at])
+            out[field * class_count + classes[run]] += total
+
+
+@kernel
 def member_moments(
     x: Any, mean: Any, variance: Any, work: Any, fields: int, members: int, points: int
 ) -> None:

@@ -72,6 +72,9 @@ class Loader:
     def paths(self) -> Sequence[Path]:
         return ()
 
+    def has(self, variable: str) -> bool:
+        return variable in self.variables
+
     def load(self, variable: str, starts: Array, leads: Array, levels: Array | None) -> Field:
         raise NotImplementedError
 
@@ -84,7 +87,7 @@ class Loader:
 
     def check(self, variable: str, starts: Array, leads: Array) -> None:
         """Refuse, before any work is done, what it cannot give."""
-        if variable not in self.variables:
+        if not self.has(variable):
             raise ProbworksError(unknown_name("variable", variable, self.variables))
 
 
@@ -111,6 +114,8 @@ class Gridded(Loader):
             units or {},
         )
         self.name, self.interpolation = self._store.name, interpolation
+        if not all(map(np.size, self._select.values())):
+            raise ProbworksError(f"{self.name}: `select` names a dimension and no label of it.")
         self.latency: np.timedelta64 | None = None
         frames = [stored.frame for files in self._store.variables.values() for stored in files]
         dims = {dim for frame in frames for dim in frame.dims} - {*_TIMES}

@@ -132,7 +132,10 @@ def read_groups(path: Path) -> dict[str, "xr.Dataset"]:
 
 
 def write_result(
-    path: Path, state: State, more: Groups | None = None, about: Mapping[str, Any] | None = None
+    path: Path | str,
+    state: State,
+    more: Groups | None = None,
+    about: Mapping[str, Any] | None = None,
 ) -> None:
     """Write `{metric}.{variable}`, and the groups `samples` and `influence`.
 
@@ -149,7 +152,7 @@ def write_result(
                 for name, s in samples(state).items()
             }
     attrs = attributes(state)
-    write_groups(path, groups, attrs | {"": attrs[""] | dict(about or {})})
+    write_groups(Path(path), groups, attrs | {"": attrs[""] | dict(about or {})})
 
 
 def part_names(metrics: Mapping[str, Metric]) -> Callable[[str, str], str]:
@@ -165,7 +168,7 @@ def part_names(metrics: Mapping[str, Metric]) -> Callable[[str, str], str]:
     return stem
 
 
-def write_state(path: Path, state: State) -> None:
+def write_state(path: Path | str, state: State) -> None:
     """Write `{statistic}#{variable}#sum_weighted_statistics` and `...#sum_weights`.
 
     The group `exact` holds them again with their counts, for each start if the state has that.
@@ -184,12 +187,12 @@ def write_state(path: Path, state: State) -> None:
     contents = {"sums": [[p, *key] for key, p in keys.items()], "units": state.units}
     contents |= {"about": state.about, "by_start": state.by_start}
     attrs = {"": _about(state) | {"contents": json.dumps(contents)}}
-    write_groups(path, {"": fields, "exact": exact | {"covered": state.coverage}}, attrs)
+    write_groups(Path(path), {"": fields, "exact": exact | {"covered": state.coverage}}, attrs)
 
 
-def read_state(path: Path, metrics: Mapping[str, Metric]) -> State:
+def read_state(path: Path | str, metrics: Mapping[str, Metric]) -> State:
     """Read what `write_state` wrote for these metrics."""
-    groups = read_groups(path)
+    groups = read_groups(Path(path))
     if "exact" not in groups:
         raise ProbworksError(f"{path} is no state file of probworks.")
     contents, sums = json.loads(groups[""].attrs["contents"]), {}

@@ -86,7 +86,8 @@ def _run(
 
     by_start = True if config.baseline or config.inference else None
     if states:
-        state = add_states(read_state(_named(p, name) or p, evaluation.metrics) for p in states)
+        own = [path for path in states if not name or path.stem.endswith(f"_{name}")]
+        state = add_states(read_state(path, evaluation.metrics) for path in own)
         state.require_whole(evaluation.starts, evaluation.leads)
     else:
         starts = share_of(evaluation, *share) if share else slice(None)

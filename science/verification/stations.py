@@ -48,13 +48,27 @@ def _read_csv(path: Path, time_column: str, station_column: str) -> "pd.DataFram
 
     table = read_delimited(path, header={time_column.lower()})
     rows = table.rows()
-    header = next(iter(rows))[1]
+    header, texts = next(rows, (0, []))[1], (station_column.lower(), time_column.lower())
     with reading(path):
         frame = pd.read_csv(
             io.StringIO(table.text), sep=table.separator, decimal=table.decimal,
-            skipinitialspace=True, dtype={c: str for c in header if c == station_column},
+            skipinitialspace=True, index_col=False,
+            dtype={c: str for c in header if c.lower() in texts},
         )  # fmt: skip
-    return frame.dropna(how="all")
+    return frame.rename(columns=str.strip).dropna(how="all")
+
+
+def _times(path: Path, texts: Array, index: Array) -> Array:
+    """The times `texts[index]`, in one of the spellings that people use."""
+    try:
+        times = [instant(text) for text in texts]
+    except ProbworksError:
+        from ..timing.dates import read_dates
+
+        rows = np.unique(index, return_index=True)[1] + 1
+        dates = read_dates(dict(zip(map(str.strip, texts), rows, strict=True)), f"{path}, report")
+        times = [instant(dates[text.strip()].isoformat()) for text in texts]
+    return np.array(times, "M8[ns]")[index]
 
 
 def _parquet(path: Path) -> Any:
@@ -166,6 +180,9 @@ class Stations(Loader):
         if name == _STATION:
             return self._column(path, self._station)
         wanted = VALID if name == "unsorted" else name
+        wanted = next(
+            (c for c in (wanted, *columns) if c in columns and c.lower() == wanted.lower()), wanted
+        )
         if wanted not in columns:
             asked = self._time if wanted == VALID else wanted
             raise ProbworksError(f"{path}: {unknown_name('column', asked, columns.values())}")
@@ -175,7 +192,7 @@ class Stations(Loader):
         if name == "unsorted":
             if values.dtype.kind != "M":
                 texts, back = np.unique(values.astype(str), return_inverse=True)
-                values = np.array([instant(text) for text in texts], "M8[ns]")[back]
+                values = _times(path, texts, back)
             return plain(values)
         if name != self._station and name not in self._extra:
             try:
@@ -202,6 +219,9 @@ class Stations(Loader):
     @property
     def variables(self) -> Sequence[str]:
         return [name for name in self._columns if name not in self._coordinates]
+
+    def has(self, variable: str) -> bool:
+        return variable.lower() in (name.lower() for name in self.variables)
 
     def layout(self, variable: str) -> Layout:
         return Layout(self._units.get(variable, ""))

@@ -215,9 +215,14 @@ def _from_dataset(dataset: Any) -> Variables:
     return found
 
 
-def _reopened(path: Path, name: str, box: Box) -> Array:
-    with open_fields(path) as variables:
-        return np.array(variables[name].read(box))
+def _detached(variable: Variable) -> Variable:
+    """The same variable, which opens its file for each read."""
+
+    def fetch(box: Box) -> Array:
+        with open_fields(variable.path) as variables:
+            return np.array(variables[variable.name].read(box))
+
+    return replace(variable, attrs=dict(variable.attrs), fetch=fetch)
 
 
 def _named(variables: Variables, rename: Mapping[str, str], cache: _Cache) -> dict[str, Stored]:
@@ -251,7 +256,7 @@ def _named(variables: Variables, rename: Mapping[str, str], cache: _Cache) -> di
 
 
 class Store:
-    """A file, the files that match a pattern, a remote Zarr store, or an xarray object."""
+    """A file, a pattern or list of files, a remote Zarr store, or an xarray object."""
 
     def __init__(
         self,
@@ -261,28 +266,33 @@ class Store:
     ) -> None:
         stack, cache = ExitStack(), _Cache()
         weakref.finalize(self, stack.close)
-        is_path = isinstance(source, str | Path)
+        several = isinstance(source, list | tuple)
+        is_path = several or isinstance(source, str | Path)
         self.name = str(source) if is_path else "the Dataset"
         self.variables: dict[str, list[Stored]] = {}
-        self.paths = matching(source) if is_path and "://" not in self.name else []
-        files = []
+        self.paths = matching(source) if is_path and not several and "://" not in self.name else []
+        if several:
+            self.paths = [path for pattern in source for path in matching(pattern)]
+            if not self.paths:
+                raise ProbworksError("The list of files is empty.")
+            more = len(self.paths) - 1
+            self.name = str(self.paths[0]) + f" and {more} more" * bool(more)
+        unknown = set(rename or ())
         for path in self.paths or [source]:
-            if not self.paths or prepare:
-                dataset = stack.enter_context(_with_xarray(path)) if is_path else source
-                files.append(_from_dataset(prepare(dataset) if prepare else dataset))
-            elif len(self.paths) <= _KEPT_OPEN:
-                files.append(stack.enter_context(open_fields(path)))
-            else:
-                with open_fields(path) as found:
-                    files.append(
-                        {k: replace(v, fetch=partial(_reopened, path, k)) for k, v in found.items()}
-                    )
-        known = {name for found in files for k, v in found.items() for name in (k, *v.dims)}
-        if unknown := sorted(set(rename or ()) - known):
-            raise ProbworksError(f"{self.name} has no {unknown[0]!r} to rename.")
-        for found in files:
-            for name, stored in _named(found, rename or {}, cache).items():
-                self.variables.setdefault(name, []).append(stored)
+            with ExitStack() as brief:
+                closing = len(self.paths) > _KEPT_OPEN and not prepare
+                if not self.paths or prepare:
+                    dataset = stack.enter_context(_with_xarray(path)) if is_path else source
+                    found = _from_dataset(prepare(dataset) if prepare else dataset)
+                else:
+                    found = (brief if closing else stack).enter_context(open_fields(path))
+                unknown -= {name for key, v in found.items() for name in (key, *v.dims)}
+                for name, stored in _named(found, rename or {}, cache).items():
+                    if closing:
+                        stored = replace(stored, variable=_detached(stored.variable))
+                    self.variables.setdefault(name, []).append(stored)
+        if unknown:
+            raise ProbworksError(f"{self.name} has no {min(unknown)!r} to rename.")
 
 
 def matching(pattern: str | Path) -> list[Path]:

@@ -199,6 +199,12 @@ def padded(field: Field, window: int, wrap: bool | None) -> tuple[Field, dict[st
     sizes = {dim: field.values.shape[field.axis(dim)] for dim in HORIZONTAL}
     if not 0 < window <= min(sizes.values()):
         raise ProbworksError(f"a window of {window} does not fit a grid of {(*sizes.values(),)}")
+    for dim in HORIZONTAL:
+        steps = np.diff(field.labels(dim).astype(float))
+        steps = (steps + 180) % 360 - 180 if dim == LONGITUDE else steps
+        alike = steps.size == 0 or (abs(steps / np.median(steps) - 2) < 2).all()
+        if not alike or (dim == LONGITUDE and abs(steps.sum()) > 360.001):
+            raise ProbworksError(f"windows need the truth's {dim} in order; `crop` sorts it")
     before = window // 2
     centres = {dim: slice(before, before + size - window + 1) for dim, size in sizes.items()}
     if circles_the_globe(field.labels(LONGITUDE)) if wrap is None else wrap:

@@ -27,7 +27,9 @@ def _at_each_point(pair: Pair, metrics: Mapping[str, Metric]) -> dict[str, Field
     return found
 
 
-def write_statistics(path: Path, evaluation: Evaluation, progress: Progress | None = None) -> None:
+def write_statistics(
+    path: Path | str, evaluation: Evaluation, progress: Progress | None = None
+) -> None:
     """Write block by block, in single precision. Points that do not count are NaN."""
     import zarr
 
@@ -38,7 +40,7 @@ def write_statistics(path: Path, evaluation: Evaluation, progress: Progress | No
     whole = {START: evaluation.starts, LEAD: evaluation.leads}
     levels = [s.levels for s in evaluation.subjects if s.levels is not None]
     labels = whole | ({LEVEL: np.unique(np.concatenate(levels))} if levels else {})
-    with replacing_zarr(path) as scratch:
+    with replacing_zarr(Path(path)) as scratch:
         group, arrays = zarr.open_group(scratch, mode="w", zarr_format=2), {}
         for blocks in evaluation.map(_at_each_point, progress=progress):
             for name, field in (item for block in blocks for item in block.items()):
