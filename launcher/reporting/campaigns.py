@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 from ...db.records import CAMPAIGNS, Campaign, Database
@@ -38,7 +39,7 @@ def _series(database: Database, campaigns: Sequence[Campaign]) -> dict[str, Any]
     scores: dict[str, dict[str, ScoreRecord]] = {}
     for found in database[CAMPAIGNS].find({"_id": {"$in": ids}}, ["state", "cells"]):
         for score in load_scores(database, cast(Campaign, found)):
-            scores.setdefault(score_title(score), {})[found["_id"]] = score
+            scores.setdefault(score_title(score), {})[found["_id"]] = replace(score, details={})
     order = sorted(
         scores, key=lambda t: gravest_first(worst(s.outcome for s in scores[t].values()))
     )
