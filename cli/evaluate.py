@@ -44,14 +44,17 @@ def run(config: Path, model: str | None, run_id: str | None, as_json: bool) -> N
 
     from ..science.masking.model import load_model
     from ..science.masking.run import run_evaluation
+    from ..science.userfile import apart
     from .counter import progress
 
-    predict = load_model(file.model, file.arguments, folder)
-    with progress("samples") as show:
-        about = {"model": file.model}
-        scores = run_evaluation(
-            file, predict, file.data, file.results, run=file.id, about=about, progress=show
-        )
+    def work() -> "Scores":
+        predict, about = load_model(file.model, file.arguments, folder), {"model": file.model}
+        with progress("samples") as show:
+            return run_evaluation(
+                file, predict, file.data, file.results, run=file.id, about=about, progress=show
+            )
+
+    scores = apart(work)
     _conclude(scores, file.limits, sorted(Path(scores.folder).iterdir()), as_json)
 
 
@@ -153,5 +156,5 @@ def _conclude(scores: "Scores", limits: "Limits", files: list[Path], as_json: bo
         if files:
             click.echo(f"Wrote {len(files)} files to {files[0].parent}")
         for finding in findings if outcome != "n/a" else ():
-            click.echo(f"{finding.outcome.upper()}: {finding.summary}")
+            click.echo(f"{finding.outcome.upper()} {finding.field}: {finding.summary}")
     raise SystemExit({"fail": 1, "error": 3}.get(outcome, 0))

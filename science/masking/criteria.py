@@ -58,7 +58,7 @@ def _judge_field(
 ) -> Finding:
     bounds = []
     for row in rows:
-        where = f"{field}, level {row['level']}"
+        where = f"level {row['level']}"
         if not row["count"]:
             return Finding(field, "error", f"{where}: no hidden point has a target")
         if not math.isfinite(row["rmse"] + row.get("crps", 0)):
@@ -74,13 +74,13 @@ def _judge_field(
             bounds.append((where, row["rmse"], allowed, f"the reference's {margin * 100:+g}%"))
     points = f"{int(sum(row['count'] for row in rows)):,} points"
     if not bounds:
-        return Finding(field, "n/a", f"{field}: {points} scored, but no criterion is stated")
+        return Finding(field, "n/a", f"{points} scored, but no criterion is stated")
     where, rmse, bound, source = max(
         bounds, key=lambda b: b[1] / b[2] if b[2] else math.inf if b[1] else 1.0
     )
     if rmse > bound:
         return Finding(field, "fail", f"{where}: RMSE {rmse:.4g} is over {bound:.4g} ({source})")
     if uncovered:
-        return Finding(field, "error", f"{field}: no tile covers {uncovered:,} points of the globe")
+        return Finding(field, "error", f"no tile covers {uncovered:,} points of the globe")
     closest = f"RMSE {rmse:.4g} is within {bound:.4g} ({source})"
     return Finding(field, "pass", f"{where}: {closest}, as are all levels; {points}")

@@ -3,9 +3,9 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 
 from ..errors import ProbworksError
 from ..settings import unknown_name
-from ..userfile import users_code
+from ..userfile import import_file, users_code
 from .capability import Batch, FillsMaskedTokens, Prediction
 from .evaluation import BASELINES
 from .pieces import Values
@@ -26,15 +26,27 @@ class ModelError(ProbworksError):
     """The model's own code raised. The message holds its traceback."""
 
 
-def load_model(model: object, arguments: Mapping[str, Any], folder: Path) -> Predict:
+def model_file(name: str, folder: Path) -> Path | None:
+    """Give the file of `module:object`, if it is one that lies in `folder`."""
+    path = folder / f"{name.partition(':')[0]}.py"
+    return path if name not in BASELINES and path.is_file() else None
+
+
+def load_model(
+    model: object, arguments: Mapping[str, Any], folder: Path, frozen: str | None = None
+) -> Predict:
     """Give the function that predicts, from a baseline's name, `module:object` or the object.
 
     A class is built with `arguments`; a plain function is called with the batch and `arguments`.
-    Modules are looked for in `folder` first.
+    Modules are looked for in `folder` first. `frozen` is a copy to run in place of `model_file`.
     """
     found: Any = model
-    with users_code(f"Cannot load the model {model}"), redirect_stdout(sys.stderr):
-        if isinstance(model, str):
+    with users_code(f"Cannot load the model {model}"):
+        if isinstance(model, str) and frozen:
+            module, _, attribute = model.partition(":")
+            path = folder / f"{module}.py"
+            found = attrgetter(attribute)(import_file(path, {str(path): frozen}))
+        elif isinstance(model, str):
             if str(folder) not in sys.path:
                 sys.path.insert(0, str(folder))
             built_in = f"{__package__}.baselines:{model}"
@@ -61,7 +73,7 @@ def ask(predict: Predict, batch: Batch, forecast_steps: int | None) -> dict[str,
     """Call the model, and refuse an answer that does not fit the batch."""
     shapes = {name: batch.fields[name].source.shape for name in batch.predicted}
     known = list(batch.fields)
-    with users_code("The model raised an error", ModelError), redirect_stdout(sys.stderr):
+    with users_code("The model raised an error", ModelError):
         given = predict(batch)
     answer = Prediction(given) if isinstance(given, Mapping) else given
     parts = (

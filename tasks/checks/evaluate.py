@@ -36,6 +36,7 @@ class EvaluateCheck(Check, Evaluation):
 
     def plan(self, experiment: Experiment) -> Sequence[Step]:
         from ...science.masking.archive import open_archive
+        from ...science.masking.model import model_file
         from ...science.masking.sampling import places
 
         design, models = self.design, self._models(experiment)
@@ -49,6 +50,8 @@ class EvaluateCheck(Check, Evaluation):
             settings["configuration"] = str(experiment.freeze(self.configuration))
         shared = {"settings": settings, "data": list(map(str, self.data))}
         shared["folder"] = str(experiment.folder)
+        files = {model: model_file(model, experiment.folder) for model in models.values()}
+        frozen = {model: str(experiment.freeze(file)) for model, file in files.items() if file}
         parts = {
             build: [
                 Step(
@@ -57,6 +60,7 @@ class EvaluateCheck(Check, Evaluation):
                     {
                         **shared,
                         "model": model,
+                        "frozen": frozen.get(model),
                         "arguments": self.arguments.get(build, {}),
                         "share": [first, min(first + size, design.size)],
                     },
@@ -117,7 +121,7 @@ def evaluate_part(job: Job) -> Result:
     params, folder = job.params, Path(job.params["folder"])
     evaluation = validate(Evaluation, params["settings"], source="evaluate", folder=folder)
     data, share = [Path(path) for path in params["data"]], range(*params["share"])
-    predict = load_model(params["model"], params["arguments"], folder)
+    predict = load_model(params["model"], params["arguments"], folder, params["frozen"])
     try:
         scores = run_evaluation(
             evaluation, predict, data, job.directory, share=share, about={"model": params["model"]}

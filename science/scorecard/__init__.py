@@ -1,0 +1,1 @@
+"""Verification results of several models, held against those of a reference."""
