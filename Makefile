@@ -1,4 +1,4 @@
-PYTHON ?= python3.11
+PYTHON ?= $(shell command -v python3.11 || echo python3)
 SHARED ?= ../shared
 BIN := .venv/bin
 
@@ -13,8 +13,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/probworks demo
 
+# Many tests wait for SLURM, so more of them run at once than there are cores.
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 5 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -48,7 +48,8 @@ def test_migrations_run_in_order_under_the_lease_and_go_on_after_a_crash(
         database[leases.LEASES].update_one({}, {"$set": {"holder": identify(other.pid)}})
         with pytest.raises(ProbworksError, match="Stop the older daemon"):
             schema.prepare(database)
-    pytest.raises(KeyboardInterrupt, schema.prepare, database)
+    with pytest.raises(KeyboardInterrupt):
+        schema.prepare(database)
 
     schema.prepare(database)
 

@@ -92,8 +92,11 @@ def test_tcp_needs_the_password_and_tls_and_the_password_goes_nowhere(own, slurm
 
     settings = settings_of(own)
     options = {"serverSelectionTimeoutMS": 1000}
-    with pymongo.MongoClient("127.0.0.1", port, **options) as plain:
-        pytest.raises(pymongo.errors.ConnectionFailure, plain.admin.command, "ping")
+    with (
+        pymongo.MongoClient("127.0.0.1", port, **options) as plain,
+        pytest.raises(pymongo.errors.ConnectionFailure),
+    ):
+        plain.admin.command("ping")
     with pymongo.MongoClient("127.0.0.1", port, **settings["mongoclient_kwargs"]) as anonymous:
         for command in ({"find": "fireworks"}, {"createUser": "x", "pwd": "x", "roles": []}):
             with pytest.raises(pymongo.errors.OperationFailure, match="requires authentication"):
