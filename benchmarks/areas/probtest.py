@@ -169,7 +169,9 @@ def cases(setting: Setting) -> Iterator[Case]:
     )
     line = "init --config WHO.json --experiment-name x --file-id NetCDF *.nc"
     yield _case("init", line, 2, lambda: same_lines('    "model_output_dir"', "WHO.json"))
-    (folder / "x.run").write_text("echo x\n" * 1500 + "&nml\n seed = 0\n/\n")
+    (folder / "x.run").write_text(
+        "echo x\nfolder=${base}/x\n&nml\n lev = 1, 2 ! levels\n/\n" * 300 + "&nml\n seed = 0\n/\n"
+    )
     line = (
         f"run-ensemble --dry --run-dir {folder} --run-script-name x.run"
         " --lhs seed --rhs-new {seed}"

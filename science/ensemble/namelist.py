@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 from ..errors import ProbworksError
 
@@ -41,6 +42,15 @@ class _Assignment:
     end: int
     in_group: bool
 
+    @cached_property
+    def folded(self) -> set[str]:
+        return set(map(_folded, self.keys))
+
+
+def _folded(name: str) -> str:
+    """Fortran ignores letter case and blanks in names; a shell does not."""
+    return name.lower().replace(" ", "")
+
 
 def _end_of(pattern: re.Pattern[str], line: str, start: int) -> int:
     match = pattern.match(line, start)
@@ -67,13 +77,24 @@ def _scan(lines: Sequence[str]) -> Iterator[list[_Assignment]]:
         yield found
 
 
+@lru_cache(maxsize=1)  # one script is edited for each of many members
+def _parsed(text: str) -> tuple[Sequence[str], Sequence[list[_Assignment]]]:
+    """Give lines and line ends in turn, and each line's assignments."""
+    pieces = re.split(r"(\r?\n)", text)
+    return pieces, list(_scan(pieces[::2]))
+
+
 def _fits(edit: Edit, assignment: _Assignment, line: str) -> bool:
-    # Fortran ignores letter case and blanks in names; a shell does not.
     named = edit.key in assignment.keys or (
-        assignment.in_group
-        and edit.key.lower().replace(" ", "") == assignment.keys[1].lower().replace(" ", "")
+        assignment.in_group and _folded(edit.key) in assignment.folded
     )
     return named and (edit.old or "") in line[assignment.start : assignment.end]
+
+
+def _stands_alone(edit: Edit, assignment: _Assignment, line: str) -> bool:
+    left, _, right = line.partition("=")
+    rest = line[assignment.end :].lstrip()
+    return left.strip() == edit.key and "=" not in right and rest[:1] in ("", "!", "#")
 
 
 def edit_script(
@@ -88,15 +109,18 @@ def edit_script(
     def renamed(part: str) -> str:
         return part.replace(*rename) if rename and rename[0] else part
 
-    pieces = re.split(r"(\r?\n)", text)
+    original, assignments = _parsed(text)
+    pieces = list(original)
     unused = dict.fromkeys(edits)
-    for n, found in enumerate(_scan(pieces[::2])):
+    names = {_folded(edit.key) for edit in edits}
+    for n, found in enumerate(assignments):
         line, done, at = pieces[2 * n], "", 0
-        only_key = line.partition("=")[0].strip() if terse and line.count("=") == 1 else None
         for assignment in found:
+            if names.isdisjoint(assignment.folded):
+                continue
             if edit := next((edit for edit in edits if _fits(edit, assignment, line)), None):
                 unused.pop(edit, None)
-                if only_key == edit.key and line[assignment.end :].lstrip()[:1] in ("", "!", "#"):
+                if terse and len(found) == 1 and _stands_alone(edit, assignment, line):
                     done, at = f"{edit.key}={edit.value}", len(line)
                 else:
                     done += renamed(line[at : assignment.start]) + edit.value
