@@ -99,9 +99,8 @@ def _fields(setting: Setting, stem: str, megabytes: float, **options: object) ->
     cdo = ["cdo", "-s", "diffn", *files] if shutil.which("cdo") else None
 
     def agree(_: str) -> None:
-        assert cdo
-        lines = subprocess.run(cdo, cwd=setting.folder, capture_output=True, text=True).stdout
-        rows = [line.split() for line in lines.splitlines()]
+        listing = subprocess.run(["cdo", "diffn", *files], cwd=setting.folder, capture_output=True)
+        rows = [line.split() for line in listing.stdout.decode().splitlines() if " : " in line]
         for name, column in _ours(setting.folder, ours)["columns"].items():
             theirs = max(float(row[-4]) for row in rows if row[-1] == name)
             np.testing.assert_allclose(column["max_abs_error"], theirs, rtol=1e-4)

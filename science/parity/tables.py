@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import islice
+from mmap import PROT_READ, mmap
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ class Words:
 
 
 Table = dict[str, Array | Words]
+Content = bytes | bytearray | mmap
 
 
 def _from_arrow(column: Any) -> Array | Words:
@@ -84,16 +86,16 @@ def _by_arrow(body: memoryview, separator: str, numeric: Sequence[bool]) -> list
 
     pa.set_cpu_count(usable_cores())
     types = {str(n): pa.float64() if number else pa.string() for n, number in enumerate(numeric)}
-    table = csv.read_csv(
+    columns = csv.read_csv(
         pa.py_buffer(body),
         csv.ReadOptions(column_names=list(types)),
         csv.ParseOptions(delimiter=separator, newlines_in_values=not all(numeric)),
         csv.ConvertOptions(column_types=types, null_values=["", "NA"]),
-    )
-    return [_from_arrow(column) for column in table.columns]
+    ).columns
+    return [_from_arrow(columns.pop(0)) for _ in types]  # each frees memory for the next
 
 
-def _quickly(content: bytes, head: Delimited, line: int, first: list[str]) -> list[Any] | None:
+def _quickly(content: Content, head: Delimited, line: int, first: list[str]) -> list[Any] | None:
     """Parse a file that a program wrote, given its first row. None if it needs more care."""
     if head.decimal != ".":
         return None
@@ -153,7 +155,7 @@ def _named(path: Path, names: Sequence[str], columns: Sequence[Array | Words]) -
     return table
 
 
-def _layout(content: bytes, path: Path, keys: Sequence[str]) -> Delimited:
+def _layout(content: Content, path: Path, keys: Sequence[str]) -> Delimited:
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeError:
@@ -161,7 +163,7 @@ def _layout(content: bytes, path: Path, keys: Sequence[str]) -> Delimited:
     return parse_delimited(text, path, header={key.lower() for key in keys})
 
 
-def _read_csv(content: bytes, path: Path, keys: Sequence[str]) -> Table:
+def _read_csv(content: Content, path: Path, keys: Sequence[str]) -> Table:
     cut = _LINE_END.search(content, _HEAD_BYTES)
     head = _layout(content[: cut.end()] if cut else content, path, keys)
     top = list(islice(head.rows(), 2))
@@ -178,15 +180,37 @@ def _read_csv(content: bytes, path: Path, keys: Sequence[str]) -> Table:
     return _named(path, header, [_careful_column(table, lines, column) for column in cells])
 
 
+def _inflated(packed: Content) -> Content:
+    """Decompress with libdeflate, which is fast but reads only the first member of a file."""
+    trailer = packed[-8:]
+    check, size = (int.from_bytes(trailer[at : at + 4], "little") for at in (0, 4))
+    if _WORTH_ARROW < size <= MAX_BYTES and packed.find(trailer) == len(packed) - 8:
+        import deflate
+
+        with suppress(deflate.DeflateError, ValueError):
+            content: bytearray = deflate.gzip_decompress(packed)
+            if (len(content), deflate.crc32(content)) == (size, check):
+                return content
+    return _bounded(gzip.GzipFile(fileobj=io.BytesIO(packed)))
+
+
+def _bounded(stream: io.BufferedIOBase) -> bytearray:
+    content = bytearray()
+    while len(content) <= MAX_BYTES and (piece := stream.read(1 << 20)):
+        content += piece
+    return content
+
+
 def read_table(path: Path, keys: Sequence[str] = ()) -> Table:
     """Read a table, whose format its first bytes tell. `keys` help to find a CSV's header."""
     try:
         with path.open("rb") as file:
-            magic = file.peek(4)[:4]
-            if magic == b"PAR1":
+            if file.peek(4)[:4] == b"PAR1":
                 return _read_parquet(path)
-            stream = gzip.GzipFile(fileobj=file) if magic[:2] == b"\x1f\x8b" else file
-            content = stream.read(MAX_BYTES + 1)
+            large = path.stat().st_size > _WORTH_ARROW
+            content: Content = mmap(file.fileno(), 0, prot=PROT_READ) if large else _bounded(file)
+        if content[:2] == b"\x1f\x8b":
+            content = _inflated(content)
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise ProbworksError(f"Cannot read {path}: {reason}.") from None

@@ -104,6 +104,8 @@ def transcription_problems(
             taken[name] = at + 1
             continue
         stated = " then ".join(_said(text, start) for start in starts[:8]) or "no such name"
+        if any(_stands(values, text, start) for start in starts[: taken[name]]):
+            stated += "; values of one name must be listed in that order"
         problems.append(f"{'.'.join(path)} is {_shown(values)}, but the script has {stated}")
     return problems
 

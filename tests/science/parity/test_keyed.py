@@ -166,6 +166,13 @@ def test_whole_numbers_beyond_float64_keep_their_last_digit(folder):
     assert result.columns[0].max_abs_error == 1
 
 
+@pytest.mark.parametrize("second", [CLEAN, CLEAN.replace("0.5", "0.6")])
+def test_every_member_of_a_large_gzip_file_is_read(folder, monkeypatch, second):
+    monkeypatch.setattr(tables, "_WORTH_ARROW", 0)
+    with pytest.raises(ProbworksError, match="line 6"):
+        compared(folder, gzip.compress(CLEAN.encode()) + gzip.compress(second.encode()))
+
+
 def test_a_table_beyond_the_limit_is_refused(folder, monkeypatch):
     monkeypatch.setattr(tables, "MAX_BYTES", 1000)
     with pytest.raises(ProbworksError, match="use Parquet"):
