@@ -174,9 +174,9 @@ def _with_scores(name, f, o, normal, variable):
         )))  # fmt: skip
     if name == "brier":
         return probability.brier_score_for_ensemble(
-            f, o, "number", HEAT, fair_correction=False, threshold_dim="event",
+            f, o, "number", HEAT, fair_correction=False,
             event_threshold_operator=operator.gt, **over,
-        )  # fmt: skip
+        ).rename(threshold="event")  # fmt: skip
     if name == "crps":
         return probability.crps_for_ensemble(f, o, "number", method="fair", **over)
     simple = {"rmse": continuous.rmse, "bias": continuous.additive_bias}
@@ -198,7 +198,7 @@ def scores(job, config):
         o = o.sel(valid=valid).drop_vars("valid")
         for name in config["metrics"]:
             found[f"{name}.{variable}"] = _with_scores(name, f, o, normal, variable)
-    return xr.Dataset(found).rename(prediction_timedelta="lead_time")
+    return xr.Dataset(found).drop_attrs().rename(prediction_timedelta="lead_time")
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..science.errors import ProbworksError
-from .counter import progress
 from .options import json_option, print_json
+from .progress import progress
 
 if TYPE_CHECKING:
     from ..science.verification.running import Outcome

@@ -1,6 +1,7 @@
 """Forecast verification against WeatherBench-X, scores, and reading the same chunks.
 
-WEATHERBENCHX is the Python of an environment that has WeatherBench-X and netCDF4.
+WEATHERBENCHX is the Python of an environment that has WeatherBench-X and netCDF4. Its
+setup.py leaves out the folder statistical_inference, so install it with `pip install -e`.
 """
 
 import json
@@ -27,13 +28,14 @@ API = """
 import json, sys
 from probworks.science.verification import api as pv
 config = json.load(open(sys.argv[1]))
-pv.Evaluation(
+state = pv.Evaluation(
     config["forecast"], config["truth"], {name: getattr(pv, name)() for name in config["metrics"]},
     climatology=config["climatology"],
     aggregation=pv.Aggregation(
         bins=[pv.regions(config["aggregation"]["bins"][0]["regions"])], missing="mask"
     ),
-).state().scores().to_netcdf("ours.nc")
+).state()
+pv.write_result("ours.nc", state)
 """
 
 LEVELS = {"level": [500, 700, 850]}
@@ -69,6 +71,7 @@ class _Jobs:
         for key, expected in theirs.items():
             found = ours[key].reindex_like(expected, method=None).transpose(*expected.dims)
             # The peers sum in single precision. scores leaves out the windows that cross an edge.
+            expected = expected.where(np.isfinite(expected))
             tolerance = 0.15 if drawn else 2e-3
             np.testing.assert_allclose(found, expected, tolerance, 1e-4, err_msg=key)
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import ProbworksError
 from .deterministic import mse
 from .ensemble import unbiased_squared_error
-from .field import MEMBER, Field, along, apply, gaps, indicator, require_positions
+from .field import MEMBER, Field, along, apply, gaps, indicator, require_positions, where
 from .grids import pick
 from .members import Moments
 from .metric import MASK, Metric, Pair, Parts, statistic, with_members
@@ -43,8 +43,12 @@ def _table(pair: Pair) -> Parts:
 
 
 def _yes_no(formula: Callable[..., Any], best: float = 1) -> Callable[[], Metric]:
+    def finish(means: Parts) -> Any:
+        whole = sum(means.values())  # 1 but for rounding, which would turn 0/0 into a score
+        return formula(*(mean / whole for mean in means.values()))
+
     def metric() -> Metric:
-        return Metric(statistic(_table), lambda means: formula(*means.values()), 0, best)
+        return Metric(statistic(_table), finish, 0, best)
 
     return metric
 
@@ -134,9 +138,10 @@ def economic_value(
             known = np.array([0, *thresholds, 1], float)
             index = ratio.like(require_positions(known, np.array(chosen_thresholds), "threshold"))
             means = {name: pick(mean, {"threshold": index}) for name, mean in means.items()}
-        a, b, c, _ = means.values()
-        usual = apply(np.minimum, ratio, a + c)
-        return apply(np.divide, usual - ratio * (a + b) - c, usual - ratio * (a + c))
+        a, b, c, d = means.values()
+        saved = apply(np.minimum, ratio, a + c) - ratio * (a + b) - c
+        most = apply(np.minimum, ratio * (b + d), (1 - ratio) * (a + c))
+        return where(most > 0, saved / most)
 
     return Metric(statistic(_decisions, thresholds), finish, power=0, best=1)
 

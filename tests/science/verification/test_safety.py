@@ -67,6 +67,13 @@ def test_fss_of_nothing_is_nan(missing, side):
     assert score(*sides, pv.fss([1, 3]).after(EVENT), missing=missing).isnull().all()
 
 
+@pytest.mark.parametrize("metric", [pv.ets(), pv.hss(), pv.economic_value(ensemble_size=1)])
+def test_an_event_that_always_happens_gives_no_skill_score(metric):
+    always = metric.after(pv.exceeds(-99, dim="event"))
+
+    assert score(SINGLE, TRUTH, always, weights=[pv.area()], bins=[pv.regions()]).isnull().all()
+
+
 def test_a_forecast_that_is_perfect_wherever_observed_has_an_acc_of_one():
     perfect = OBSERVED.where(OBSERVED.longitude < 100, 50.0)
 
