@@ -33,20 +33,25 @@ def visible_errors(details: Details) -> Table:
     )
 
 
+def _edges(first: float, last: float, count: int) -> list[float]:
+    """Give the edges of evenly spaced cells from the outer centres. A lone cell is 1 wide."""
+    width = (last - first) / (count - 1) if count > 1 else 1
+    return [first + (n - 0.5) * width for n in range(count + 1)]
+
+
 def _draw_ratios(curves: Details, figure: "Figure") -> None:
     import numpy as np
     from matplotlib.colors import TwoSlopeNorm
     from matplotlib.ticker import MaxNLocator
 
-    names = curves["variables"]
+    names, steps = curves["variables"], curves["steps"]
     digits = np.ma.log10(np.array(curves["ratios"], dtype=float)).clip(-2, 12)
     top = 2 * int(np.ceil(digits.filled(0).max(initial=1) / 2))
     axes = figure.subplots()
     image = axes.pcolormesh(
-        curves["steps"],
-        range(len(names)),
+        _edges(0, steps[-1], len(steps)),
+        _edges(0, len(names) - 1, len(names)),
         digits,
-        shading="nearest",
         cmap="RdBu_r",
         norm=TwoSlopeNorm(0, -2, top),
     )
@@ -83,9 +88,9 @@ def _draw_map(grid: Details, figure: "Figure") -> None:
     values = np.array(grid["values"], dtype=float)
     reach = float(np.fmax.reduce(np.abs(values), axis=None, initial=0)) or 1.0
     west, east, south, north = grid["extent"]
-    x, y = np.linspace(west, east, values.shape[1]), np.linspace(south, north, values.shape[0])
+    x, y = _edges(west, east, values.shape[1]), _edges(south, north, values.shape[0])
     axes = figure.subplots()
-    image = axes.pcolormesh(x, y, values, shading="nearest", cmap="RdBu_r", vmin=-reach, vmax=reach)
+    image = axes.pcolormesh(x, y, values, cmap="RdBu_r", vmin=-reach, vmax=reach)
     axes.set(xlabel=grid["labels"][0], ylabel=grid["labels"][1], facecolor="0.75")
     figure.colorbar(image, label="build minus reference")
 
@@ -107,11 +112,12 @@ def _divergence(details: Details) -> list[Block]:
     keys = ("step", "variable", "level", "statistic", "ratio", "file_id")
     items = ("Step", "Variable", "Level", "Statistic", "Ratio to the limit", "File")
     rows = [(item, first[key]) for item, key in zip(items, keys, strict=True)]
+    rows = [row for row in rows if row != ("Level", -1)]
     blocks: list[Block] = [Table("The first divergence", ("Item", "Value"), rows)]
     grid = details.get("map", {})
     if "values" in grid:
-        where = f"{first['variable']}, level {first['level']}, step {first['step']}"
-        blocks.append(Plot(f"The difference in {where}", partial(_draw_map, grid), (8.0, 3.4)))
+        where = ", ".join(f"{item.lower()} {value}" for item, value in rows[:-3])
+        blocks.append(Plot(f"The difference at {where}", partial(_draw_map, grid), (8.0, 3.4)))
     elif grid:
         blocks.append(Paragraph(f"There is no map of the difference: {grid['absent']}"))
     return blocks

@@ -20,10 +20,11 @@ def main() -> None:
 @click.argument("folder", type=FOLDER)
 @click.option("--members", default=80)
 @click.option("--seed", default=2, help="Chooses the start state and the perturbations.")
-def demo(folder: Path, members: int, seed: int) -> None:
+@click.option("--regime", "chosen", type=click.Choice(runs.REGIMES), multiple=True)
+def demo(folder: Path, members: int, seed: int, chosen: tuple[str, ...]) -> None:
     """Run the bundled model, in a subfolder of FOLDER for each regime."""
-    for name, regime in runs.REGIMES.items():
-        runs.record(runs.demo_plan(folder / name, regime, members, seed), folder / name)
+    for name in chosen or runs.REGIMES:
+        runs.record(runs.demo_plan(folder / name, runs.REGIMES[name], members, seed), folder / name)
 
 
 @main.command()

@@ -157,7 +157,7 @@ def calibrate(
     # An overstated amplitude would raise every floor, so the members have the last word.
     seen = float(np.median([departure(reference, member).max() for member in pilot]))
     storage = infer_storage(reference) if storage is None else storage
-    scales = Scales(reference, min(amplitude, 10 * seen), storage)
+    scales = Scales(reference, min(amplitude, 10 * seen) or amplitude, storage)
     middle = (len(pilot) - 1) // 2
     usual = scales.widen(np.partition(pilot, middle, axis=0)[middle])
     usual_scores = np.median([scores(reference, member, usual) for member in pilot], axis=0)

@@ -102,7 +102,8 @@ def _saturated(census: Census, scales: Scales, threshold: Floats) -> NDArray[np.
     extent = np.abs(reference.values[..., MAX] - reference.values[..., MIN])
     extent /= reference.size[:, None]
     grown = limit > 300 * scales.floor[..., PROJECTIONS]
-    wide = (limit > SATURATED) | (grown & (extent > 0) & (limit > SATURATED * extent))
+    unseen = (threshold > SATURATED * reference.magnitudes()).all(axis=2)
+    wide = (limit > SATURATED) | (grown & (unseen | (extent > 0) & (limit > SATURATED * extent)))
     filled = reference.values.any(axis=2)
     return reference.anywhere(filled & wide) & ~reference.anywhere(filled & ~wide)
 

@@ -152,10 +152,11 @@ def judge(
     else:
         amount = ", ".join(counted(count, noun[:-1]) for noun, count in compared.items())
         members = counted(calibration.diagnosis.members, "member")
+        closest = f"the closest uses {worst.ratio:.0%}{' (marginal)' * marginal}"
         outcome = "pass"
         parts = [
             f"{amount} within the limits of {members}",
-            f"the closest uses {worst.ratio:.0%}{' (marginal)' * marginal}",
+            closest if worst.ratio else "identical to the reference",
             *_blind_spots(calibration.diagnosis, projections, measured.untested),
         ]
     return Judgement(

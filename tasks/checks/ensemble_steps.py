@@ -113,8 +113,8 @@ def _map(job: Job, reference: "Reference", first: Mapping[str, Any]) -> dict[str
             read_slice(done.directory, job.params["outputs"], *variable, level, first["step"])
             for done in job.needs["runs"]
         )
-    except (ProbworksError, OSError) as error:  # the verdict stands without its picture
-        return {"absent": str(error)}
+    except (ProbworksError, OSError):  # a text table has no map; the verdict stands without one
+        return {}
     if ours.values.shape != theirs.values.shape or ours.values.size < 2:
         return {"absent": "the runs have no grid in common"}
     return difference_map(theirs.values - ours.values, ours.lat, ours.lon)
@@ -144,7 +144,7 @@ def score_build(job: Job) -> Result:
     tolerances = read_tolerances(tolerance.directory / TOLERANCE)
     probtest = check_stats(base.stats, run.stats, tolerances, factor=params["factor"])
     outcome: Outcome = "pass" if probtest.passed and not gaps else "fail"
-    summary = "; ".join(gaps or [probtest.summary])
+    summary = "; ".join([probtest.summary] * (not (gaps and probtest.passed)) + gaps)
     diagnosis = calibration.diagnosis
     unreached = not diagnosis.members and not gaps and not probtest.gaps
     if diagnosis.obstacle and (outcome == "pass" or unreached):
