@@ -88,9 +88,10 @@ def apart(work: Callable[[], T]) -> T:
         if not (content := answer.read()):
             how = f"with exit code {code}" if code >= 0 else f"by signal {-code}"
             raise NoVerdictError(f"The process was ended {how} before all was judged.")
-    if isinstance(outcome := pickle.loads(content), Exception):
-        raise outcome
-    return outcome
+    given: T | Exception = pickle.loads(content)
+    if isinstance(given, Exception):
+        raise given
+    return given
 
 
 def neighbours(path: Path) -> list[str]:

@@ -1,6 +1,7 @@
 """One run of a build, as a model that tests can judge."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,12 @@ from .models import Model
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+
+
+def _is_dataset(path: Path) -> bool:
+    from ..science.fields.reader import field_format
+
+    return path.suffix in (".nc", ".nc4", ".zarr") or field_format(path) not in (None, "grib")
 
 
 class Build(Model, ProducesFields, ProducesStats, ProducesTimers):
@@ -45,24 +52,30 @@ class Build(Model, ProducesFields, ProducesStats, ProducesTimers):
     def _has_outputs(self) -> bool:
         return bool(self.outputs)
 
+    def _matches(self, pattern: str | None) -> Iterator[list[Path]]:
+        if not pattern and not self.outputs:
+            raise ProbworksError(f"{self} has no outputs: name them, or give a pattern.")
+        for entry in [{"pattern": pattern}] if pattern else self.outputs:
+            matches = sorted(self.directory.glob(entry["pattern"]))
+            if not matches and not entry.get("optional"):
+                raise ProbworksError(f"No file in {self.directory} matches {entry['pattern']!r}.")
+            yield matches
+
     def files(self, pattern: str | None = None) -> list[Path]:
         """The output files, or those that `pattern` matches. Each pattern must match."""
-        found: list[Path] = []
-        for wanted in [pattern] if pattern else [entry["pattern"] for entry in self.outputs]:
-            if not (matches := sorted(self.directory.glob(wanted))):
-                raise ProbworksError(f"No file in {self.directory} matches {wanted!r}.")
-            found += matches
-        if not found:
-            raise ProbworksError(f"{self} has no outputs: name them, or give a pattern.")
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(chain.from_iterable(self._matches(pattern))))
 
     def fields(self, pattern: str | None = None, **options: Any) -> "xr.Dataset":
         """The files as one dataset, joined by coordinate. `options` go to `xarray.open_dataset`."""
         import xarray as xr
 
+        # Tables and logs are passed over by the pattern, so that a damaged file never is.
+        groups = (group for group in self._matches(pattern) if any(map(_is_dataset, group)))
+        if not (paths := dict.fromkeys(chain.from_iterable(groups))):
+            raise ProbworksError(f"No output of {self} is NetCDF or Zarr.")
         parts = [
             xr.open_dataset(path, **{"engine": "zarr" if path.is_dir() else "netcdf4", **options})
-            for path in self.files(pattern)
+            for path in paths
         ]
         if len(parts) == 1:
             return parts[0]

@@ -1,4 +1,4 @@
-"""Comparisons against cdo and a pandas merge, and suites against SciUnit."""
+"""Comparisons against cdo, xarray and a pandas merge, and suites against SciUnit."""
 
 import json
 import shutil
@@ -31,6 +31,17 @@ for name in reference.columns.drop(keys):
 json.dump(found, open("merge.json", "w"))
 """
 
+XARRAY = """
+import json, sys
+import xarray as xr
+reference, current = (xr.open_zarr(name, chunks=None) for name in sys.argv[1:3])
+found = {}
+for name in reference.data_vars:
+    steps = (abs(a - b) for a, b in zip(reference[name], current[name], strict=True))
+    found[name] = [(float(error.max()), float(error.mean())) for error in steps]
+json.dump({name: max(steps)[0] for name, steps in found.items()}, open("xarray.json", "w"))
+"""
+
 SUITE = """
 import json, random
 import {package} as su
@@ -58,6 +69,16 @@ if __name__ == "__main__":
     matrix = suite.judge(models)
     print(matrix)
     json.dump([score.score for row in matrix.values for score in row], open("{package}.json", "w"))
+"""
+
+ON_BUILDS = """
+from probworks.suites import Test
+
+class Wrote(Test):
+    def generate_prediction(self, model):
+        return model.files()[0].stat().st_size > self.params["size"]
+
+tests = [Wrote(size=10**n) for n in range(4)]
 """
 
 
@@ -108,6 +129,25 @@ def _fields(setting: Setting, stem: str, megabytes: float, **options: object) ->
     yield Case(f"compare {stem}", ours, {"cdo diffn": cdo}, agree, exit_codes=(0, 1))
     for name in files:
         (setting.folder / name).unlink()
+
+
+def _zarr(setting: Setting, megabytes: float) -> Iterator[Case]:
+    import xarray as xr
+
+    _write_fields(setting, megabytes)
+    stores = ["fields-reference.zarr", "fields-current.zarr"]
+    for store in (setting.folder / name for name in stores):
+        with xr.open_dataset(store.with_suffix(".nc")) as data:
+            chunks = {name: {"chunks": (1, *data[name].shape[1:])} for name in data.data_vars}
+            data.drop_encoding().to_zarr(store, zarr_format=2, encoding=chunks)
+    ours = [*PROBWORKS, "compare", *stores, "--max-abs-error", LIMIT]
+
+    def agree(_: str) -> None:
+        columns = _ours(setting.folder, ours)["columns"]
+        for name, theirs in json.loads((setting.folder / "xarray.json").read_text()).items():
+            np.testing.assert_allclose(columns[name]["max_abs_error"], theirs, rtol=1e-4)
+
+    yield Case("compare Zarr", ours, {"xarray": [sys.executable, "-c", XARRAY, *stores]}, agree)
 
 
 def _tables(setting: Setting) -> Iterator[Case]:
@@ -177,9 +217,27 @@ def _suites(setting: Setting) -> Iterator[Case]:
     yield Case("suite, command", command, peers, command_agrees, exit_codes=(0, 1))
 
 
+def _campaign(setting: Setting) -> Iterator[Case]:
+    """Both checks as tasks, on the golden that `_tables` pinned. No peer runs campaigns."""
+    folder = setting.folder
+    (folder / "embedded.yaml").write_text("host: null\n")
+    (folder / "tests.py").write_text(ON_BUILDS)
+    build = {"command": 'cp "$PROBWORKS_CAMPAIGN_DIR"/current.csv out.csv'}
+    campaign = {"name": "parity", "builds": {"only": build}, "outputs": ["out.csv"]}
+    campaign["checks"] = {"golden": "parity.yaml", "suite": "tests.py"}
+    (folder / "campaign.yaml").write_text(json.dumps(campaign))
+    ours = ["env", f"PROBWORKS_HOME={folder / 'home'}", *PROBWORKS, "-l", folder / "embedded.yaml"]
+    try:
+        yield Case("campaign of a golden and 4 tests", [*ours, "run", "campaign.yaml"])
+    finally:
+        subprocess.run([*ours, "db", "stop"], capture_output=True)
+
+
 def cases(setting: Setting) -> Iterator[Case]:
     yield from _suites(setting)
     yield from _tables(setting)
+    yield from _campaign(setting)
+    yield from _zarr(setting, 250 * setting.scale if setting.large else 5)
     if setting.large:
         yield from _fields(setting, "NetCDF", 2000 * setting.scale)
         yield from _fields(setting, "NetCDF deflated", 250 * setting.scale, zlib=True, complevel=1)

@@ -176,6 +176,16 @@ def test_a_build_gives_fields_stats_and_timers(tmp_path):
         assert not capability.check(suites.Build(tmp_path))
 
 
+def test_fields_pass_over_tables_but_not_over_a_damaged_file(tmp_path):
+    write_field(tmp_path / "out1", np.ones((1, 1, 2)))
+    (tmp_path / "table.csv").write_text("a,b\n1,2\n")
+    build = suites.Build(tmp_path, ["out?", "*.csv", {"pattern": "*.nc", "optional": True}])
+    assert build.fields()["T"].size == 2
+    (tmp_path / "out2").write_text("cut short")
+    with pytest.raises(OSError, match="out2"):
+        build.fields()
+
+
 def test_importing_loads_no_other_package_and_writes_nothing(tmp_path):
     code = (
         "import sys; before = set(sys.modules); import probworks.suites;"
