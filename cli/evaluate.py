@@ -45,7 +45,7 @@ def run(config: Path, model: str | None, run_id: str | None, as_json: bool) -> N
     from ..science.masking.model import load_model
     from ..science.masking.run import run_evaluation
     from ..science.userfile import apart
-    from .counter import progress
+    from .progress import progress
 
     def work() -> "Scores":
         predict, about = load_model(file.model, file.arguments, folder), {"model": file.model}
@@ -154,7 +154,7 @@ def _conclude(scores: "Scores", limits: "Limits", files: list[Path], as_json: bo
         click.echo(f"{scores.folder}: {scores.description}")
         click.echo(aligned([table.header, *(list(map(cell_text, row)) for row in table.rows)]))
         if files:
-            click.echo(f"Wrote {len(files)} files to {files[0].parent}")
+            click.echo(f"Wrote {len(files)} file(s) to {files[0].parent}")
         for finding in findings if outcome != "n/a" else ():
             click.echo(f"{finding.outcome.upper()} {finding.field}: {finding.summary}")
     raise SystemExit({"fail": 1, "error": 3}.get(outcome, 0))
