@@ -9,7 +9,7 @@ from ...science.ensemble.configuration import for_member
 from ...science.errors import ProbworksError
 from . import log
 from .command import STRINGS, file_id_option, member_type_option, probtest_command
-from .stats import configured_outputs
+from .stats import configured_outputs, without_blas_threads
 
 _table_option = click.option("--cdo-table-file", required=True, type=click.Path(path_type=Path))
 
@@ -33,6 +33,7 @@ def cdo_table(
 
     Example: probworks cdo-table --member-id 3 --cdo-table-file member_3.csv
     """
+    without_blas_threads()
     from ...science.ensemble.tables import write_table
     from ...science.fields import differences
     from ...science.fields.outputs import NoOutputError

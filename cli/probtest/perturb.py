@@ -18,6 +18,7 @@ from .command import (
     probtest_command,
     require_member_id,
 )
+from .stats import without_blas_threads
 
 
 def _other_files(source: Path, perturbed: Collection[str], members: list[Path]) -> list[Path]:
@@ -58,6 +59,7 @@ def perturb(
 
     Example: probworks perturb --member-ids 1,2,3 --files ic.nc --variable-names T,QV
     """
+    without_blas_threads()
     from ...science.ensemble.seeds import member_seed
     from ...science.fields.blocks import in_threads
     from ...science.fields.perturb import require_variables, template

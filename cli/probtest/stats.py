@@ -23,6 +23,11 @@ if TYPE_CHECKING:
     from ...science.fields.outputs import Output
 
 
+def without_blas_threads() -> None:
+    """Call before importing NumPy: its idle BLAS threads would spin on the cores that read."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def configured_outputs(file_id: Sequence[tuple[str, str]], folder: Path) -> list["Output"]:
     """Give the patterns with their specifications. As in probtest, each may match nothing."""
     from ...science.fields.outputs import Output
@@ -79,6 +84,7 @@ def stats(
 
     Example: probworks stats --model-output-dir out --file-id NetCDF '*.nc' --stats-file-name s.csv
     """
+    without_blas_threads()
     from ...science.fields.outputs import NoOutputError
     from ...science.fields.summary import matching_files, summarise
 

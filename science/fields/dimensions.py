@@ -14,6 +14,8 @@ from .variable import AUTO, Array, Coding, Variable, Variables
 
 MAX_ROWS = 5_000_000
 """Levels times steps of one variable in one file."""
+MAX_GRID = 2_000_000_000
+"""Cells of one level."""
 
 LATITUDE = re.compile(r"(.*_)?[cevrx]?lat(itude)?(_.*|\d+)?", re.IGNORECASE)
 LONGITUDE = re.compile(r"(.*_)?[cevrx]?lon(g|gitude)?(_.*|\d+)?", re.IGNORECASE)
@@ -22,8 +24,8 @@ _NAMES = {
     "level": r"n?z[twfhcl]?(_.*|\d*)|k(_.*|p1)?|.*(lev|height|depth|layer|soil|bottom_top|tile).*"
     r"|alt.*|pres.*|sigma.*|s_(rho|w)|(ensemble_)?members?|number|realization|tracers?",
     "cell": r"n?[xyij][tuvfhcgq]?(_.*|\d*|p1)|.*(cell|edge|vertices|node|point|station).*|ncol"
-    rf"|values|rgrid|(south_north|west_east|xi_|eta_).*|grid_[xy]t?|{LATITUDE.pattern}"
-    rf"|{LONGITUDE.pattern}",
+    rf"|values|rgrid|srlat|srlon|(south_north|west_east|xi_|eta_).*|grid_[xy]t?"
+    rf"|{LATITUDE.pattern}|{LONGITUDE.pattern}",
 }
 _MANY = 1000
 """No model has this many levels."""
@@ -164,6 +166,11 @@ class _Dimensions:
             raise ProbworksError(
                 f"{variable.path}: {variable.name} has {rows:,} levels times steps; the limit is "
                 f"{MAX_ROWS:,}. Which of {', '.join(variable.dims)} belong in horizontal_dims?"
+            )
+        if (cells := prod(variable.shape[n] for n in horizontal)) > MAX_GRID:
+            raise ProbworksError(
+                f"{variable.path}: {variable.name} has {cells:,} cells on a level; the limit is "
+                f"{MAX_GRID:,}."
             )
         clock = self.clock(variable, time)
         times = self.read(clock) if clock else None

@@ -78,7 +78,8 @@ def _scan(file: BinaryIO) -> dict[tuple[str, ...], list[_Message]]:
     def require_padding(stop: int) -> None:
         """ecCodes passes over whatever does not start like a message."""
         gap = os.pread(file.fileno(), min(max(0, stop - end), 1 << 20), end)
-        if len(gap.strip(b"\0")) > 256 or stop - end > 4096 or gap in (b"G", b"GR", b"GRI"):
+        remains = b"7777" in gap or gap in (b"G", b"GR", b"GRI")  # a message's end or start
+        if remains or len(gap.strip(b"\0")) > 256 or stop - end > 4096:
             raise ValueError(f"the bytes from {end:,} on are no GRIB message")
 
     while (handle := eccodes.codes_grib_new_from_file(file)) is not None:

@@ -138,22 +138,19 @@ class Job:
             found[:, 0] = (found[:, 0] / found[:, 3]).astype(self.sum_type)
             found[:, 4:-1] /= np.sqrt(found[:, 3:4])
             found[~(found[:, 1] >= found[:, 2]), 1:3] = np.nan  # no cell, or a NaN among them
-            if found[:, -1].any():
-                self._sign_zeros(found[:, 1:3], (found[:, 1:3] == 0) & (found[:, -1:] > 0))
+        if found[:, -1].any() and neighbours == field.cells and not nan_is_missing:
+            doubtful = (found[:, -1] > 0) & (found[:, 3] == field.cells)
+            self._sign_zeros(found[:, 1:3], (found[:, 1:3] == 0) & doubtful[:, None])
         self.found[...] = found[:, : self.found.shape[-1]].reshape(self.found.shape)
 
     def _sign_zeros(self, extremes: Floats, doubtful: Array) -> None:
         """Whether 0.0 or -0.0 is the extreme of both is up to NumPy's loops, as in probtest."""
-        extremes[doubtful] = np.nan
-        coding = self.field.coding
-        for rows, _, stored in self._blocks(_PIECE) if doubtful.any() else ():
+        for rows, start, stored in self._blocks(_PIECE) if doubtful.any() else ():
             for row, side in np.argwhere(doubtful[rows]):
-                values, running = coding.decode(stored[row]), extremes[rows][row, side]
-                masked = np.isnan(values).any() or len(_markers(coding)) < len(coding.markers)
-                choose = ((np.fmax, np.fmin) if masked else (np.maximum, np.minimum))[side]
-                for start in range(0, len(values), _PIECE):
-                    known = running if running == running else None
-                    running = choose.reduce(values[start : start + _PIECE], initial=known)
+                values, choose = self.field.coding.unpack(stored[row]), (np.max, np.min)[side]
+                running = extremes[rows][row, side] if start else None
+                for first in range(0, len(values), _PIECE):
+                    running = choose(values[first : first + _PIECE], initial=running)
                 extremes[rows][row, side] = running
 
 

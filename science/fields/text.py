@@ -1,9 +1,12 @@
 """Text tables such as ICON's total integrals: each column is a variable, each row a step."""
 
+import math
 import re
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +19,12 @@ from .projections import signed_sums
 from .series import Part
 
 _OUR_ARGUMENTS = {"delimiter", "sep", "skiprows", "index_col", "names"}
-_TIME = re.compile(r"(t|date|(time[ _]?)?step|.*time)s?\b.*|", re.IGNORECASE)
+_TIME = re.compile(r"(t|date|(time[ _]?)?step|.*time)s?\b.*", re.IGNORECASE)
 _FORTRAN = re.compile(r"([-+]?\d*\.\d*)(?:[dD]([-+]?\d+)|([-+]\d{3}))")
 """1.5D+03, and 1.5-100 where the exponent has pushed its letter out."""
-_DECIMAL_COMMA = re.compile(r"\d,\d")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eEdD][-+]?\d+)?")
+_SPOILT = re.compile(r"[-+]?\d{1,3}([.,'\s]\d{3})+([.,]\d*)?|\*{3,}|#(DIV/0!|NUM!|VALUE!|REF!|N/A)")
+"""Meant as a number: with thousands separators, too wide for its format, a spreadsheet's error."""
 
 Row = tuple[int, list[str]]
 """A line's number and cells."""
@@ -42,6 +47,9 @@ class _Table:
             return bool(cell)
         return False
 
+    def meant_as_number(self, cell: str) -> bool:
+        return self.is_number(cell) or bool(_SPOILT.fullmatch(cell))
+
     def column(self, position: int) -> list[float]:
         return [self.number(cells[position], line) for line, cells in self.rows]
 
@@ -50,8 +58,11 @@ def _by_pandas(path: Path, arguments: Mapping[str, Any]) -> tuple[_Table, list[i
     import pandas as pd
 
     try:
-        frame = pd.read_csv(path, **{"float_precision": "round_trip", **arguments})
-    except (ValueError, TypeError, LookupError, re.error) as error:
+        # pandas only warns where it drops cells.
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            warnings.filterwarnings("ignore", "Falling back to the 'python' engine")
+            frame = pd.read_csv(path, **arguments)
+    except (ValueError, TypeError, LookupError, re.error, pd.errors.ParserWarning) as error:
         raise ProbworksError(f"Cannot read {path} with its parser_args: {error}") from None
     index = list(range(frame.index.nlevels))
     frame = frame.reset_index(allow_duplicates=True)
@@ -65,13 +76,13 @@ def _split(path: Path, arguments: Mapping[str, Any]) -> _Table:
     lines = read_text(path).split("\n")[skipped:]
     separator = arguments.get("delimiter") or arguments.get("sep")
     layout = parse_delimited("\n".join(lines), path)
-    last = next((line for line in reversed(lines) if line.strip()[:1] not in ("", "#")), "")
-    aligned = layout.separator not in last or (
-        layout.separator == ","
-        and bool(_DECIMAL_COMMA.search(last) and re.search(r"\d\s+\S", last))
-    )
+    numbered = (line for line in reversed(lines) if re.match(r"(?!\s*#).*\d", line))
+    last = next(numbered, "")
+    words = last.split()
+    with_commas = [word for word in words if "," in word]
+    commas = bool(with_commas) and all(map(_DECIMAL_COMMA.fullmatch, with_commas))
+    aligned = layout.separator not in last or (layout.separator == "," and commas and words[1:])
     if separator == r"\s+" or (separator is None and aligned):
-        commas = any(map(_DECIMAL_COMMA.search, last.split()))
         rows = [(n, line.split()) for n, line in enumerate(lines, skipped + 1) if line.strip()]
         return _Table(Delimited(path, "", 0, " ", "," if commas else "."), [], rows)
     layout = replace(layout, skipped=layout.skipped + skipped)
@@ -80,19 +91,39 @@ def _split(path: Path, arguments: Mapping[str, Any]) -> _Table:
     return _Table(layout, [], list(layout.rows()))
 
 
-def _with_header(table: _Table, names: list[str] | None) -> _Table:
-    """The values start at the first row that is mostly numbers; the line above names them."""
-    path, rows = table.layout.path, table.rows
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not _SPOILT.fullmatch(cells[0])
 
-    def holds_values(cells: list[str]) -> bool:
+
+def _first_values(table: _Table) -> int:
+    """Find the first row that is mostly numbers, and go up while the rows still hold some."""
+    rows = [cells for _, cells in table.rows]
+
+    def numbers(cells: list[str]) -> float:
+        if _is_comment(cells) or _TIME.fullmatch(cells[0]):
+            return 0
         filled = list(filter(None, cells))
-        return not cells[0].startswith("#") and 2 * sum(map(table.is_number, filled)) >= len(filled)
+        return sum(map(table.meant_as_number, filled)) / len(filled)
 
-    start = next((n for n, (_, cells) in enumerate(rows) if holds_values(cells)), None)
-    if start is None:
-        raise ProbworksError(f"{path} holds no row of numbers.")
-    header = rows[start - 1][1] if start else []
-    body = [row for row in rows[start:] if not row[1][0].startswith("#") and row[1] != header]
+    mostly = (n for n, cells in enumerate(rows) if numbers(cells) >= 0.5)
+    some = (n for n, cells in enumerate(rows) if numbers(cells))
+    if (start := next(chain(mostly, some), None)) is None:
+        raise ProbworksError(f"{table.layout.path} holds no row of numbers.")
+    while start > 1 and len(rows[start - 1]) == len(rows[start]) and numbers(rows[start - 1]):
+        start -= 1
+    return start
+
+
+def _with_header(table: _Table, names: list[str] | None) -> _Table:
+    """The line above the values names them, unless it gives their units."""
+    path, rows, start = table.layout.path, table.rows, _first_values(table)
+    above = [cells for _, cells in rows[max(0, start - 2) : start]]
+    header = above[-1] if above else []
+    if len(above) == 2 and len(above[0]) == len(header) and all(above[0]):
+        timed = [bool(_TIME.fullmatch(cells[0].lstrip("# "))) for cells in above]
+        if timed == [True, False] or all(cell[:1] in "[(-" for cell in header):
+            header = above[0]
+    body = [row for row in rows[start:] if not _is_comment(row[1]) and row[1] not in above]
     used = [n for n in range(len(body[0][1])) if any(any(cells[n : n + 1]) for _, cells in rows)]
     first, width = used[0], used[-1] + 1
     if names is None:
@@ -110,6 +141,12 @@ def _with_header(table: _Table, names: list[str] | None) -> _Table:
     return _Table(table.layout, names, [(line, cells[first:width]) for line, cells in body])
 
 
+def _time_column(names: list[str]) -> list[int]:
+    if not names[0] or _TIME.fullmatch(names[0]):
+        return [0]
+    return [n for n, name in enumerate(names) if name.lower() in ("time", "date", "step")][:1]
+
+
 def _read(path: Path, arguments: Mapping[str, Any]) -> tuple[_Table, list[int]]:
     """Give the table and the positions of its time column and, if any, its level column."""
     separator = arguments.get("delimiter") or arguments.get("sep") or ","
@@ -124,7 +161,7 @@ def _read(path: Path, arguments: Mapping[str, Any]) -> tuple[_Table, list[int]]:
     table = _with_header(_split(path, arguments), names)
     given = arguments.get("index_col")
     if given is None or given is False:
-        return table, [0] if not arguments and _TIME.fullmatch(table.names[0]) else []
+        return table, [] if arguments else _time_column(table.names)
     index = [
         table.names.index(column) if column in table.names else column
         for column in (given if isinstance(given, list) else [given])
@@ -137,16 +174,18 @@ def _read(path: Path, arguments: Mapping[str, Any]) -> tuple[_Table, list[int]]:
 def _places(table: _Table, index: list[int]) -> tuple[list[float] | None, list[int], list[int]]:
     """Give the times, if they are numbers, and each row's step and level."""
     labels: list[Any] = [cells[index[0]] if index else line for line, cells in table.rows]
-    if timed := bool(index) and all(map(table.is_number, labels)):
+    if timed := bool(index) and all(map(table.meant_as_number, labels)):
         labels = table.column(index[0])
     keys = [tuple(cells[n] for n in index[1:]) for _, cells in table.rows]
     steps = {label: n for n, label in enumerate(dict.fromkeys(labels))}
     levels = {key: n for n, key in enumerate(dict.fromkeys(keys))}
     seen: dict[Any, int] = {}
     for (line, _), label, key in zip(table.rows, labels, keys, strict=True):
-        if label != label or seen.setdefault((label, key), line) != line:
+        if timed and not math.isfinite(label):
+            raise ProbworksError(f"{table.layout.path}, line {line}: the time is {label}.")
+        if seen.setdefault((label, key), line) != line:
             raise ProbworksError(
-                f"{table.layout.path}, line {line}: time {label} is no new time. If a step has "
+                f"{table.layout.path}, line {line}: time {label} comes twice. If a step has "
                 "several rows, name the column that tells them apart in parser_args: index_col."
             )
     return list(steps) if timed else None, [steps[x] for x in labels], [levels[x] for x in keys]
@@ -170,7 +209,7 @@ def read_parts(
             raise ProbworksError(f"{path}: two columns are named {name}.")
         if reason := output.leaves_out(name):
             reasons[name] = reason
-        elif not any(table.is_number(cells[position]) for _, cells in table.rows):
+        elif not any(table.meant_as_number(cells[position]) for _, cells in table.rows):
             reasons[name] = "not real numbers"
         else:
             column = np.array(table.column(position))[:, None]
