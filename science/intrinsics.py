@@ -75,8 +75,8 @@ def add_eight(_: Any, sums: Any, to: Any, values: Any, start: Any, factor: Any) 
             place = builder.bitcast(builder.gep(pointer, [index]), vector.as_pointer())
             return place, builder.load(place, align=1)
 
-        place, before = eight(*arguments[:2], sums)
-        terms = eight(*arguments[2:4], values)[1]
+        place, before = eight(arguments[0], arguments[1], sums)
+        terms = eight(arguments[2], arguments[3], values)[1]
         if terms.type != before.type:
             terms = builder.fpext(terms, before.type)
         factors = before.type(ir.Undefined)

@@ -21,7 +21,7 @@ from .tiles import Storage, assemble, c_strides, require_plausible
 from .variable import NETCDF_LOCK, UNWRITTEN, Array, Box, Variable, Variables, extents, reading
 
 _SHUFFLE, _DEFLATE = h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE
-_OUR_FILTERS = ([], [_DEFLATE], [_SHUFFLE], [_SHUFFLE, _DEFLATE])
+_OUR_FILTERS: tuple[list[int], ...] = ([], [_DEFLATE], [_SHUFFLE], [_SHUFFLE, _DEFLATE])
 _H5PY_FILTERS = {*range(1, 7), h5z.FILTER_LZF}
 _SMALL = 1 << 14
 """Bytes of a chunk below which the library's loop over chunks beats ours."""

@@ -56,7 +56,7 @@ class Output:
         """Take the keys that are known, as probtest does."""
         if isinstance(given, Output):
             return given
-        keys = {"pattern": given} if isinstance(given, str) else dict(given)
+        keys: dict[str, Any] = {"pattern": given} if isinstance(given, str) else dict(given)
         return cls(**{field.name: keys[field.name] for field in fields(cls) if field.name in keys})
 
     def __post_init__(self) -> None:

@@ -39,6 +39,6 @@ def open_fields(path: Path) -> AbstractContextManager[Variables]:
         if path.is_file() and not path.stat().st_size:
             raise ProbworksError(f"{path} is truncated: it is empty.")
         raise ProbworksError(f"{path} is not NetCDF, HDF5, Zarr or GRIB, or its start is damaged.")
-    opened: AbstractContextManager[Variables]
-    opened = import_module(f".{found}", __package__).open_variables(path)
+    reader = import_module(f".{found}", __package__)
+    opened: AbstractContextManager[Variables] = reader.open_variables(path)
     return opened

@@ -72,7 +72,7 @@ class Job:
     boxes: list[Box]
     found: Floats
     """Takes the result. Its axes are the variable's, less the horizontal ones, and COLUMNS."""
-    sum_type: np.dtype[np.floating]
+    sum_type: np.dtype[Any]
     placement: Placement | None
     """If the cells can be read where they lie. There is one box then, without horizontal axes."""
 
@@ -148,7 +148,7 @@ class Job:
         for rows, start, stored in self._blocks(_PIECE) if doubtful.any() else ():
             for row, side in np.argwhere(doubtful[rows]):
                 values, choose = self.field.coding.unpack(stored[row]), (np.max, np.min)[side]
-                running = extremes[rows][row, side] if start else None
+                running: Any = extremes[rows][row, side] if start else None
                 for first in range(0, len(values), _PIECE):
                     running = choose(values[first : first + _PIECE], initial=running)
                 extremes[rows][row, side] = running

@@ -213,8 +213,8 @@ def read_parts(
             reasons[name] = "not real numbers"
         else:
             column = np.array(table.column(position))[:, None]
-            found = [column, column, column, np.ones_like(column)]
-            found = np.hstack([*found, signed_sums(column, 0, 1)] if projections else found)
+            plain = [column, column, column, np.ones_like(column)]
+            found = np.hstack([*plain, signed_sums(column, 0, 1)] if projections else plain)
             values = np.full((len(heights), max(steps) + 1, found.shape[1]), np.nan)
             values[levels, steps] = found
             parts.append(Part(path, name, heights, values, times))

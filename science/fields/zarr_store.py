@@ -60,7 +60,8 @@ class _Array:
         self.dtype = np.dtype(metadata["dtype"] if isinstance(metadata["dtype"], str) else "O")
         self.codecs = [metadata["compressor"]["id"]] if metadata.get("compressor") else []
         self.plain = metadata.get("order") == "C" and not metadata.get("filters")
-        self.prefix, self.separator = [], metadata.get("dimension_separator") or "."
+        self.prefix: list[str] = []
+        self.separator = metadata.get("dimension_separator") or "."
         # One value stands for missing cells and absent chunks. Zarr's own default, 0, is data.
         if self.dtype.kind in "iuf" and self.fill:
             self.attrs.setdefault("_FillValue", self.dtype.type(self.fill))
