@@ -54,7 +54,9 @@ def _finding(
     details |= {"status": status, "failures": failures[:MAX_STEPS]}
     details |= {"expect": scenario.expect, "criterion": criterion(scenario)}
     outcome: Literal["pass", "fail"] = "fail" if failures else "pass"
-    return Finding(outcome, summary, name, details.get("max_abs_error"), details)
+    # The error of those cells that align would look like a good run in the history.
+    value = None if status == "misaligned" else details.get("max_abs_error")
+    return Finding(outcome, summary, name, value, details)
 
 
 def check_provenance(name: str, scenario: Scenario, references: References) -> Finding | None:

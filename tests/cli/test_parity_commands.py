@@ -173,6 +173,7 @@ def test_a_faithful_model_matches_and_is_reported(lab, monkeypatch):
 )
 def test_each_criterion_and_expectation_is_enforced(lab, scenario, code, summary):
     assert lab.write(scenario).pin().run(code).startswith(summary)
+    assert (lab.report["scores"][0]["value"] is None) == (code == 3 or "misaligned" in summary)
 
 
 def test_a_link_to_the_golden_is_no_result(lab):
