@@ -45,11 +45,11 @@ def evaluate(
     `module:object`. The other arguments are the keys of the file that `evaluate run` reads.
     """
     name = model if isinstance(model, str) else None
-    given = {"model": name, "mode": mode, "options": options or {}, "fields": fields, "id": id}
-    given |= {"configuration": configuration, "overlap_rule": overlap_rule}
+    given: dict[str, Any] = {"model": name, "mode": mode, "options": options or {}, "id": id}
+    given |= {"fields": fields, "configuration": configuration, "overlap_rule": overlap_rule}
     given |= {"data": data if isinstance(data, Path | Sequence) else []}
     call = validate(_Call, given, source="evaluate()", folder=Path.cwd())
-    predict = load_model(model, {}, Path.cwd())
+    predict = load_model(call.model or model, {}, Path.cwd())
     source = call.data if isinstance(data, Path | Sequence) else data
     about = {"model": name or getattr(model, "__name__", type(model).__name__)}
     return run_evaluation(call, predict, source, Path(results), run=call.id, about=about)

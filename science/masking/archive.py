@@ -107,7 +107,8 @@ def _stretch(indices: Indices) -> tuple[slice, int]:
 
 
 def _pieces(files: Mapping[Path, Variables], field: TokenField) -> list[Piece]:
-    pieces, names = [], set()
+    pieces: list[Piece] = []
+    names: set[str] = set()
     for path, variables in files.items():
         if about := era5_layout(path, variables):
             pieces += era5_pieces(variables, about, field)

@@ -71,7 +71,8 @@ def _judge_field(
                 cause = "the reference has no finite score on the same points"
                 return Finding(field, "error", f"{where}: {cause}")
             allowed = (1 + margin) * other["rmse"]
-            bounds.append((where, row["rmse"], allowed, f"the reference's {margin * 100:+g}%"))
+            beside = f"{abs(margin) * 100:g}% {'below' if margin < 0 else 'above'} " * bool(margin)
+            bounds.append((where, row["rmse"], allowed, f"{beside}the reference's"))
     points = f"{int(sum(row['count'] for row in rows)):,} points"
     if not bounds:
         return Finding(field, "n/a", f"{points} scored, but no criterion is stated")

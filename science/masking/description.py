@@ -30,9 +30,9 @@ class Notes(_Lenient):
     format: Annotated[int, Field(le=FORMAT)] = FORMAT
     mode: Mode | None = None
     samples: tuple[Index, Index] | None = None
-    units: dict[str, str] = Field({})
-    latitude: list[float] = Field([])
-    longitude: list[float] = Field([])
+    units: dict[str, str] = Field(default={})
+    latitude: list[float] = Field(default=[])
+    longitude: list[float] = Field(default=[])
     step_hours: Hours | None = None
     overlap_rule: OverlapRule = "last"
 
@@ -40,7 +40,7 @@ class Notes(_Lenient):
 class Description(_Lenient):
     strategy: str = Field(alias="BERT_strategy")
     fields: list[Annotated[tuple[str, Any, list[Index]], _leading(3)]]
-    fields_prediction: list[Annotated[tuple[str], _leading(1)]] = Field([])
+    fields_prediction: list[Annotated[tuple[str], _leading(1)]] = Field(default=[])
     dates: list[Date] | None = None
     time_sampling: Hours = 1
     probworks: Notes = Field(default_factory=Notes)

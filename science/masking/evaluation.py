@@ -1,6 +1,6 @@
 """The settings of an evaluation, in a file of their own or in a campaign."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
@@ -9,12 +9,12 @@ from ..settings import RelativePath, Settings, Text, mistake
 from .criteria import limits_by_field
 from .description import read_configuration
 from .design import Design
-from .options import Mode, Options, apply_options
+from .options import Mode, Number, Options, apply_options, in_any_case
 from .scores import OverlapRule
 
 BASELINES = ("persistence", "interpolation")
 
-Limit = Annotated[float, Field(ge=0, strict=True)]
+Limit = Annotated[float, Field(ge=0), Number]
 Paths = Annotated[
     list[RelativePath],
     BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
@@ -32,13 +32,13 @@ def _model_name(name: str) -> str:
     return name
 
 
-ModelName = Annotated[str, AfterValidator(_model_name)]
+ModelName = Annotated[str, in_any_case(BASELINES), AfterValidator(_model_name)]
 
 
 class Evaluation(Settings):
     """What is hidden and how it is scored, whatever the model and the data."""
 
-    mode: Mode
+    mode: Annotated[Mode, in_any_case(get_args(Mode))]
     configuration: RelativePath | None = None
     """The `model_id*.json` of a trained model, which the options are laid over."""
     fields: list[Any] | None = None
@@ -96,5 +96,5 @@ class EvaluationFile(Evaluation):
     model: ModelName
     arguments: dict[str, Any] = Field({})
     data: Paths = Field(min_length=1)
-    results: RelativePath = Field("results", validate_default=True)  # type: ignore[assignment]
+    results: RelativePath = Field("results", validate_default=True)
     id: RunId | None = None

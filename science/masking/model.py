@@ -119,7 +119,7 @@ def _fitting(given: Any, name: str, shape: tuple[int, ...], steps: int | None) -
     wanted = list(shape)
     if array.ndim == len(shape):
         wanted[1] = max(array.shape[1], 1) if shape[1] < 0 else shape[1]
-        wanted[-3] = steps if steps == array.shape[-3] else shape[-3]
+        wanted[-3] = array.shape[-3] if steps == array.shape[-3] else shape[-3]
     if list(array.shape) != wanted:
         expected = ", ".join("members" if size < 0 else str(size) for size in shape)
         raise ProbworksError(f"The model gave {name!r} the shape {array.shape}, not ({expected}).")

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -31,9 +31,24 @@ Triple = tuple[int, int, int]
 MAX_SAMPLES = 1_000_000
 MAX_DATES = 100_000
 
-Count = Annotated[int, Field(strict=True, ge=1, le=MAX_SAMPLES)]
-Month = Annotated[int, Field(strict=True, ge=1, le=12)]
-Index = Annotated[int, Field(strict=True, ge=0, le=1 << 62)]
+
+def _no_boolean(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError(f"expected a number, not {str(given).lower()}")
+    return given
+
+
+def in_any_case(names: Iterable[str]) -> BeforeValidator:
+    """Take these names however they are capitalised."""
+    usual = {name.lower(): name for name in names}
+    return BeforeValidator(lambda x: usual.get(x.lower(), x) if isinstance(x, str) else x)
+
+
+Number = BeforeValidator(_no_boolean)
+Count = Annotated[int, Field(ge=1, le=MAX_SAMPLES), Number]
+Month = Annotated[int, Field(ge=1, le=12), Number]
+Index = Annotated[int, Field(ge=0, le=1 << 62), Number]
+_DATE_PARTS: TypeAdapter[Any] = TypeAdapter(list[int])
 
 
 @dataclass(frozen=True)
@@ -100,7 +115,7 @@ def read_date(given: Any) -> datetime:
     """Read `[year, month, day, hour]` or ISO 8601 text, as a time in UTC."""
     try:
         if isinstance(given, list | tuple) and 4 <= len(given) <= 6:
-            return datetime(*given)
+            return datetime(*_DATE_PARTS.validate_python(given))
         date = given if isinstance(given, datetime) else datetime.fromisoformat(given)
         return date.astimezone(UTC).replace(tzinfo=None) if date.tzinfo else date
     except (TypeError, ValueError, OverflowError):

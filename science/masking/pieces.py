@@ -82,7 +82,7 @@ class Piece:
 def _dates(time: Variable) -> NDArray[np.datetime64]:
     """Read a time coordinate, to the nearest second."""
     if time.dtype.kind == "M":
-        return (time.read().astype("datetime64[ms]") + 500).astype("datetime64[s]")
+        return np.array(time.read().astype("datetime64[ms]") + 500, "datetime64[s]")
     unit, _, origin = time.text("units").partition(" since ")
     if (
         not time.numeric
@@ -136,7 +136,12 @@ def find_piece(variables: Variables, field: TokenField) -> Piece:
     known = level.decoded().tolist() if level else range(variable.shape[keep[0]] if keep else 1)
     lat, lon = (variables[variable.dims[roles.index(axis)]].decoded() for axis in AXES[2:])
     return Piece(
-        variable, tuple(roles), _level_indices(field, known), time and _dates(time), lat, lon
+        variable,
+        tuple(roles),
+        _level_indices(field, known),
+        _dates(time) if time else None,
+        lat,
+        lon,
     )
 
 

@@ -14,6 +14,7 @@ from ...reports.masking import lead_plot, maps_plot, score_table
 from ...science.errors import ProbworksError
 from ...science.masking.criteria import judge
 from ...science.masking.evaluation import Evaluation, ModelName, Paths
+from ...science.masking.options import Number
 from ...science.masking.scores import CELL, METRICS, Scores
 from ...science.settings import unknown_name, validate
 from ...suites.record import ScoreRecord
@@ -29,9 +30,9 @@ class EvaluateCheck(Check, Evaluation):
     arguments: dict[str, dict[str, Any]] = Field({})
     """By build: what its model is made with."""
     data: Paths = Field(min_length=1)
-    per_task: Annotated[int, Field(ge=1, strict=True)] | None = None
+    per_task: Annotated[int, Field(ge=1), Number] | None = None
     """Dates or samples in one task; else 1 date, or 32 samples."""
-    margin: Annotated[float, Field(gt=-1, strict=True)] | None = None
+    margin: Annotated[float, Field(gt=-1), Number] | None = None
     """By what share a build's RMSE may exceed the reference's."""
 
     def plan(self, experiment: Experiment) -> Sequence[Step]:

@@ -81,7 +81,11 @@ def test_the_tasks_add_up_to_one_process_and_a_worse_build_fails(project, settin
     )
     assert len(list(project.folder.rglob("*_pred.zarr"))) == 2 * 2
     report = next(project.folder.rglob("report.html")).read_text()
-    assert "Scores of the reference" in report and "temperature, level 123" in report
+    assert (
+        "10% above the reference" in report
+        and "Scores of the reference" in report
+        and "temperature, level 123" in report
+    )
 
 
 def test_dates_run_under_slurm_with_the_build_s_resources_and_are_retried(project, settings, slurm):

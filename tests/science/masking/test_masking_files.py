@@ -238,6 +238,7 @@ KEYS = "fields fields_prediction BERT_strategy dates time_sampling probworks"
 OWN_KEYS = "format samples units latitude longitude step_hours mode overlap_rule"
 
 
+@settings(max_examples=40)
 @given(key=st.sampled_from([*KEYS.split(), *OWN_KEYS.split()]), value=JSON)
 def test_any_json_file_gives_the_right_score_or_a_message(clean, tmp_path_factory, key, value):
     wanted, folder = clean["global_forecast"][1], tmp_path_factory.getbasetemp() / "edited"

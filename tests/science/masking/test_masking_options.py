@@ -51,10 +51,18 @@ def test_the_default_range_is_atmorep_s():
 
 
 @pytest.mark.parametrize(
-    "dates", [[DATE], DATE, "2021-02-10 12:00", ["2021-02-10T13:00+01:00"], [(*DATE, 0)]]
+    "dates",
+    [
+        [DATE],
+        DATE,
+        [["2021", 2.0, 10, 12]],
+        "2021-02-10 12:00",
+        ["2021-02-10T13:00+01:00"],
+        [(*DATE, 0)],
+    ],
 )
 def test_dates_may_be_spelled_in_several_ways(dates):
-    assert design("global_forecast", {"dates": dates}).dates == [datetime(*DATE)]
+    assert design("Global_Forecast", {"dates": dates}).dates == [datetime(*DATE)]
 
 
 @pytest.mark.parametrize(
@@ -71,6 +79,7 @@ def test_dates_may_be_spelled_in_several_ways(dates):
         ("BERT", {"fields[0][5][0]": 0}, "nothing to score"),
         ("BERT", {"fields[0][3]": [1000] * 3}, "the limit"),
         ("BERT", {"fields_prediction": [["wind", 1]]}, "unknown field 'wind'"),
+        ("BERT", {"batch_size": True}, "expected a number, not true"),
         ("BERT", {"attention": "no"}, "valid boolean"),
         ("forecast", {"forecast_num_tokens": 4}, "hides the whole cube"),
         ("forecast", {"forecast_num_tokens": 5}, "hides the whole cube"),

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from probworks.science.masking.api import Prediction, score
 from probworks.science.masking.sampling import column_starts, row_starts
+from probworks.science.verification import api as pv
 from tests.science.masking.made import DATE, LAT, Spy, field, noise, weather
 
 OVERLAP = {"dates": [DATE], "token_overlap": [1, 2]}
@@ -128,6 +129,22 @@ def test_the_scores_are_those_of_the_stitched_fields_weighted_by_area(run):
     )
     plain = score(scores.folder, weighted=False).by("level")[1]
     assert plain["rmse"] == pytest.approx(np.nanmean(error**2) ** 0.5)
+
+
+def test_verify_scores_stitched_ensembles_of_fields_with_other_levels_alike(run):
+    def dice(batch):
+        shapes = {name: cubes.source.shape[1:] for name, cubes in batch.fields.items()}
+        return Prediction(ensemble={k: batch.rng.random((1, 3, *s)) for k, s in shapes.items()})
+
+    data = noise()
+    data = data.assign(wind=data.temperature * 2, rain=data.temperature.isel(level=0, drop=True))
+    fields = [field(), field("wind", [137]), field("rain", [0])]
+    scores = run(dice, "global_forecast", OVERLAP, data=data, fields=fields)
+
+    sides = (Path(scores.folder, name) for name in ("ensemble.nc", "truth.nc"))
+    verified = pv.Evaluation(*sides, {"crps": pv.crps()}).state().scores()
+    ours = {f"crps.{row['field']}": row["crps"] for row in scores.by("field")}
+    assert {name: array.mean().item() for name, array in verified.items()} == pytest.approx(ours)
 
 
 def test_memory_holds_a_band_of_one_date_however_many_dates_there_are(run, tmp_path):
