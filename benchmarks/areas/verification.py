@@ -14,14 +14,22 @@ from .. import verification_peers as peers
 from ..harness import PROBWORKS, Case, Setting, peer
 from ..verification_inputs import Weather
 
+FLOORS = {"zarr": 0.5, "numcodecs": 0.5}
+"""Reading each chunk once with the library, or only decoding its file. 0.5 is twice the time."""
+
 READ = """
-import json, pathlib, sys
-import numcodecs
-config, codec = json.load(open(sys.argv[1])), numcodecs.Blosc()
+import itertools, json, pathlib, sys
+config, library = json.load(open(sys.argv[1])), __import__(sys.argv[2])
 for side in ["forecast", "truth"] + ["climatology"] * ("acc" in config["metrics"]):
     for variable in config["variables"]:
-        for chunk in pathlib.Path(config[side], variable).glob("[0-9]*"):
-            codec.decode(chunk.read_bytes())
+        folder = pathlib.Path(config[side], variable)
+        if sys.argv[2] == "zarr":
+            array = library.open_array(folder, mode="r")
+            for block in itertools.product(*map(range, array.cdata_shape)):
+                array.get_block_selection(block)
+        else:
+            for chunk in folder.glob("[0-9]*"):
+                library.Blosc().decode(chunk.read_bytes())
 """
 
 API = """
@@ -70,7 +78,7 @@ class _Jobs:
         ours = xr.load_dataset(self.folder / "ours.nc", group=group, decode_timedelta=True)
         for key, expected in theirs.items():
             found = ours[key].reindex_like(expected, method=None).transpose(*expected.dims)
-            # The peers sum in single precision. scores leaves out the windows that cross an edge.
+            # The peers sum in single precision.
             expected = expected.where(np.isfinite(expected))
             tolerance = 0.15 if drawn else 2e-3
             np.testing.assert_allclose(found, expected, tolerance, 1e-4, err_msg=key)
@@ -88,14 +96,14 @@ class _Jobs:
         others = {
             "WeatherBench-X": peer("WEATHERBENCHX", script, "WeatherBench-X", job, str(chunk)),
             "scores": [sys.executable, script, "scores", job],
-            "read": [sys.executable, "-c", READ, f"{job}.json"],
         }
+        others |= {name: [sys.executable, "-c", READ, f"{job}.json", name] for name in FLOORS}
         ours = [*PROBWORKS, "verify", f"{job}.json"]
         return Case(
             f"verify: {label}",
             [sys.executable, "-c", API, f"{job}.json"] if "Python" in label else ours,
             {name: others[name] for name in against.split()},
-            None if against == "read" else lambda name: self._agree(job, name),
+            None if against in FLOORS else lambda name: self._agree(job, name),
             target,
         )
 
@@ -104,11 +112,12 @@ class _Jobs:
         if not large:
             yield self.case(job, *arguments, against="WeatherBench-X scores", **options)
             return
-        for against, target in ("WeatherBench-X", 10), ("scores", 4), ("read", 0.5):
+        for against, target in {"WeatherBench-X": 10, "scores": 4, **FLOORS}.items():
             label = f"{job} against {against}"
             yield self.case(job, *arguments, against=against, target=target, label=label, **options)
-        label = f"{job} from Python against read"
-        yield self.case(job, *arguments, against="read", target=0.5, label=label, **options)
+        if job == "A":
+            label = "A from Python against zarr"
+            yield self.case(job, *arguments, against="zarr", target=0.5, label=label, **options)
 
 
 def cases(setting: Setting):
@@ -128,14 +137,14 @@ def cases(setting: Setting):
         return
 
     z, rain, t2m = upper[:1], ["total_precipitation_24hr"], ["2m_temperature"]
-    fine = Weather(setting.folder, rng, 721).make("fine", upper[1:], starts(6), 10)
+    fine = Weather(setting.folder, rng, 721).make("fine", upper[1:], starts(2), 10)
     label = "job A's metrics at 0.25 degrees"
-    yield jobs.case("fine", fine, upper[1:], "rmse bias acc", chunk=2, label=label, missing="mask")
+    yield jobs.case("fine", fine, upper[1:], "rmse bias acc", chunk=1, label=label, missing="mask")
     yield jobs.case("errors", a, z, "mae activity error_exceedance")
     wet = weather.make("wet", rain, starts(36), 10)
     yield jobs.case("yes-no", wet, rain, "csi ets")
     yield jobs.case("seeps", wet, rain, "seeps", against=both, missing="mask")
-    yield jobs.case("fss", wet, rain, "fss", aggregation={"bins": [], "weights": []})
+    yield jobs.case("fss", wet, rain, "fss", against=both, aggregation={"bins": [], "weights": []})
     quantiles = {"quantile": [0.1, 0.9]}
     few = weather.make("few", t2m, starts(6), 10, _members(16), normal=quantiles)
     yield jobs.case("brier", few, t2m, "brier", chunk=2, against=both)

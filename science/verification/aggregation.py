@@ -171,7 +171,7 @@ def counted(pair: Pair, parts: Parts, dims: Sequence[str]) -> Field | None:
 
 def _rows(field: Field, sizes: dict[str, int], points: int, dtype: type) -> Array:
     values = field.spread_over(sizes)
-    rows = np.ascontiguousarray(values, dtype).reshape(-1, points)
+    rows: Array = np.ascontiguousarray(values, dtype).reshape(-1, points)
     return rows.view(np.uint8) if dtype is bool else rows
 
 

@@ -1,6 +1,7 @@
 """Forecast verification for Python: `from probworks.science.verification import api as pv`."""
 
 # ruff: noqa: F401
+# mypy: implicit-reexport
 from .aggregation import Aggregation
 from .bins import (
     REGIONS,

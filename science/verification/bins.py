@@ -241,7 +241,7 @@ def by_sets(
     """Named sets of a coordinate's values. Complements are named `not_in_{name}`."""
 
     def membership(coord: Field, _: Field) -> Field:
-        members = {}
+        members: dict[str, Field] = {}
         for name, inside in _in_sets(coord, sets).items():
             members |= {name: inside} | ({f"not_in_{name}": ~inside} if with_complements else {})
         return _bins(dim or f"{of}_sets", members, with_global=with_global)

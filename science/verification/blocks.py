@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..errors import ProbworksError
 from ..settings import unknown_name
 from .aggregation import Aggregation, aggregate
-from .field import Field, where
+from .field import LATITUDE, Field, where
 from .metric import MASK, Metric, Pair, Parts, transformed
 
 
@@ -45,6 +45,9 @@ def block_sums(
 ) -> tuple[dict[str, Field], set[str]]:
     """Give the sums by definition, and the dimensions that the data and statistics had."""
     sums, seen = {}, {*pair.forecast.dims, *pair.forecast.coords}
+    if aggregation.reduce is None:  # the dimensions of an unstructured or curvilinear grid
+        places = (side.coords.get(LATITUDE) for side in (pair.forecast, pair.truth))
+        dims = [*dims, "ncells", "cell", *(dim for place in places if place for dim in place.dims)]
     for name, changed, parts in statistics(pair, metrics):
         seen.update(*(part.dims for part in parts.values()))
         with blaming(f"{name} of {pair.variable}"):

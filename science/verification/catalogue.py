@@ -116,14 +116,14 @@ class Catalogue:
                 raise mistake(f"{name} needs the option {key!r}")
         return entry
 
-    def make(self, entry: Entry, *first: Any, static: str | None = None, **more: Any) -> Any:
+    def make(self, entry: Entry, *first: Any, static: Path | None = None) -> Any:
         """Call the entry's function. `static` is the file of the land-sea mask and orography."""
         name = entry[self.tag]
         options = {k: v for k, v in entry.items() if k not in (self.tag, *self.common)}
         if is_users(name):
             function = users_function(name)
             with users_code(f"{name} failed"):
-                made = function(*first, **options, **more)
+                made = function(*first, **options)
             if not isinstance(made, self.makes):
                 raise ProbworksError(f"{name} gives no {self.what}, but {made!r:.60}")
             return _as_defined(made, f"{Path(name).name}({options})")
@@ -135,7 +135,7 @@ class Catalogue:
         for key in {"land_sea_mask", "orography"} & parameters.keys() - options.keys():
             if parameters[key].default is inspect.Parameter.empty or "land_from" in options:
                 options[key] = static
-        return self.functions[name](*first, **options, **more)
+        return self.functions[name](*first, **options)
 
 
 def _named(names: str) -> dict[str, Callable[..., Any]]:
@@ -188,11 +188,11 @@ METHODS = Catalogue(
     Method,
     ("alpha", "null_value"),
 )
+_SPARSE: dict[str, Any] = {"stations": api.Stations, "metar": partial(api.Stations, metar=True)}
 LOADERS = Catalogue(
     "kind",
     "kind",
-    _named("forecast analysis persistence climatology climatological_ensemble constant")
-    | {"stations": api.Stations, "metar": partial(api.Stations, metar=True)},
+    _named("forecast analysis persistence climatology climatological_ensemble constant") | _SPARSE,
     Loader,
     ("path", "interpolation"),
 )

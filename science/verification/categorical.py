@@ -19,6 +19,8 @@ from .metric import MASK, Metric, Pair, Parts, statistic, with_members
 from .transforms import cdf, ensemble_mean, exceeds, in_bins
 from .units import factors
 
+_TENTHS = (-np.inf, *(i / 10 for i in range(1, 11)))
+
 
 def _happened(field: Field) -> Field:
     yes = field.values == 1
@@ -97,7 +99,7 @@ def _reliability(pair: Pair, edges: list[float]) -> Parts:
     return _table(Pair(inside, pair.truth))
 
 
-def reliability(edges: Sequence[float] = (-np.inf, *(i / 10 for i in range(1, 11)))) -> Metric:
+def reliability(edges: Sequence[float] = _TENTHS) -> Metric:
     """How often the event happened, in each bin (lower, upper] of its forecast probability."""
     parts = statistic(_reliability, list(map(float, edges)))
     return Metric(parts, precision().finish, power=0, best=None)

@@ -138,9 +138,9 @@ def combine(paths: Sequence[Path], output: Path, mode: str | None = None) -> lis
         for key, (field, stated) in scores.items():
             sides = {"others": units.get(key, ""), f"{key[1]} of {key[0]} of {path}": stated}
             units[key] = common(**sides)
-            labels = {dim: [label] for dim, label in zip(_AXES, (*which, key[1]), strict=True)}
+            own = {dim: [label] for dim, label in zip(_AXES, (*which, key[1]), strict=True)}
             cell = Field(field.values[None, None, None, None], [*_AXES, *field.dims], field.coords)
-            cells.setdefault(key[0], []).append(cell.labelled(**labels))
+            cells.setdefault(key[0], []).append(cell.labelled(**own))
     if not cells:
         raise ProbworksError(f"There are no {mode or ''} results to combine.".replace("  ", " "))
     merged, attrs = {}, dict[str, Any]()

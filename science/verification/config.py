@@ -127,7 +127,7 @@ class Verification(Settings):
     levels: list[int | float] | None = Field(None, min_length=1)
     init_times: Annotated[Any, _times(instant)] = None
     lead_times: Annotated[Any, _times(duration)] = None
-    aggregation: Averaging = Field(default_factory=Averaging)
+    aggregation: Averaging = Field(default_factory=Averaging.model_construct)
     inference: Annotated[Entry, _checking(_method)] | None = None
     margin: Share | None = None
     """By what share of its own distance from a perfect score the baseline may be missed."""
@@ -139,7 +139,7 @@ class Verification(Settings):
         return self.margin is not None or bool(self.absolute_margins)
 
     def _make(self, of: Catalogue, entries: list[Entry]) -> list[Any]:
-        return [of.make(entry, static=self.static and str(self.static)) for entry in entries]
+        return [of.make(entry, static=self.static) for entry in entries]
 
     def loader(self, given: Source) -> Loader:
         if isinstance(given, list):

@@ -123,8 +123,8 @@ class Evaluation:
                 f"Station reports are averaged over {REPORT!r}: add it to `reduce`, and keep "
                 "stations apart with a bin by the value of stationName."
             )
-        shared = [name for name in self.forecast.variables if self.truth.has(name)]
-        self.left_out = [] if variables else [v for v in self.forecast.variables if v not in shared]
+        shared = [name for name in self.forecast.weather if self.truth.has(name)]
+        self.left_out = [] if variables else [v for v in self.forecast.weather if v not in shared]
         self.variables, self.levels = variables or shared, levels
         self.subjects = self._subjects(self.variables, levels)
         flat = (self.forecast.layout(s.components[0]).levels is None for s in self.subjects)
@@ -183,7 +183,7 @@ class Evaluation:
         own, other = (side.layout(subject.components[0]) for side in (self.forecast, self.truth))
         size, levels = max(own.values, other.values) * len(subject.components), [subject.levels]
         if subject.levels is not None and own.levels is not None:
-            statistics = [metric.statistic for metric in subject.metrics.values()]
+            statistics: list[Any] = [metric.statistic for metric in subject.metrics.values()]
             whole = any(LEVEL in step.across for s in statistics for step in (s, *s.transforms))
             whole |= bool(self.forecast.interpolation or self.truth.interpolation)
             count = subject.levels.size

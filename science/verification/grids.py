@@ -78,7 +78,12 @@ def pick(field: Field, indexers: Mapping[str, Field]) -> Field:
     rest = [dim for dim in field.dims if dim not in indexers]
     index = tuple(indexer.laid_out(tuple(sizes)) for indexer in indexers.values())
     coords = {name: c for name, c in field.coords.items() if set(c.dims) <= set(rest)}
-    values = field.laid_out([*indexers, *rest])[index]
+    values = field.laid_out([*indexers, *rest])
+    if values.flags.c_contiguous and values.size:  # `take` copies whole rows, and is much faster
+        flat = np.ravel_multi_index(index, values.shape[: len(index)])
+        values = values.reshape(-1, *values.shape[len(index) :]).take(flat, 0)
+    else:
+        values = values[index]
     return Field(values, [*sizes, *rest], coords | joint_coords(list(indexers.values())))
 
 

@@ -226,7 +226,7 @@ def estimates(
 ) -> dict[str, Field]:
     """Give `{quantity}.{metric}.{variable}`, where `significant` is p ≤ alpha, `discovery` q."""
     each = {k: method(s, alpha, null_value) for k, s in samples(state, baseline, unit).items()}
-    found = {}
+    found: dict[str, Field] = {}
     for name, estimate in with_q_values(each).items():
         estimate["significant"] = apply(np.less_equal, estimate["p_value"], alpha)
         estimate["discovery"] = apply(np.less_equal, estimate["q_value"], alpha)

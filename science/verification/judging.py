@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def cell_name(field: Field, flat: int) -> str:
 
 
 def _beyond(sample: Sample, best: float, share: float, amount: float) -> Sample:
-    def loss(score: Field) -> Field:
+    def loss(score: Field) -> Any:
         return abs(score - best) if np.isfinite(best) else score * -np.sign(best)
 
     def excess(score: Field, reference: Field) -> Field:
@@ -59,6 +60,8 @@ def _finding(sample: Sample, q: Array, alpha: float) -> Finding:
     unsure = known & ~failed & (excess > np.where(np.isnan(q), 0, SCATTERS * scatter))
     counts = [side.take(PART, -1).reduce(np.sum, START).values for side in sample.sums]
 
+    whole = [np.isfinite(side.values).all() for side in sample.sums]
+
     def worst(cells: Array) -> str:
         size = np.nan_to_num(excess / np.abs(reference.values), nan=np.inf)
         at = int(np.where(cells, size, -np.inf).argmax())
@@ -68,11 +71,13 @@ def _finding(sample: Sample, q: Array, alpha: float) -> Finding:
     of = f"of {known.sum()} values"
     if broken.any():
         said = "fail", f"no number for {broken.sum()} {of}: {worst(broken)}"
+    elif not whole[0] and whole[1]:
+        said = "fail", "the forecast holds NaN or infinity"
     elif (lost := (counts[1] - counts[0]).max()) > 0:
         said = "fail", f"the forecast has gaps: up to {lost:.0f} fewer points than the reference"
     elif failed.any():
         said = "fail", f"{failed.sum()} {of} significantly beyond the margin: {worst(failed)}"
-    elif not np.isfinite(sample.sums[1].values).all():  # unlike an empty bin, this hides points
+    elif not whole[1]:  # unlike an empty bin, this hides points
         said = "error", "the reference or the truth holds NaN; for gaps in the truth, mask them"
     elif not known.any():
         said = "error", "the reference's score is undefined everywhere"

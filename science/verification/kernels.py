@@ -104,7 +104,9 @@ def member_distances(
                     tile[errors + i] += abs(x[row + i] - truth[to + i])
             for step in range(comparisons):
                 low, high = _u(network[2 * step] * TILE), _u(network[2 * step + 1] * TILE)
-                for i in range(width):
+                for i in range(
+                    _u(TILE)
+                ):  # a fixed length unrolls; what lies past `width` is unused
                     a, b = tile[low + i], tile[high + i]
                     tile[low + i] = a if a < b else b
                     tile[high + i] = b if a < b else a

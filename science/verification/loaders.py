@@ -27,8 +27,10 @@ from .field import (
     positions,
     require_positions,
     spelled,
+    where,
 )
 from .grids import conform, pick
+from .metric import MASK
 from .stores import Store, Stored
 from .times import HOUR, duration, in_unit
 from .units import common
@@ -71,6 +73,11 @@ class Loader:
     @property
     def paths(self) -> Sequence[Path]:
         return ()
+
+    @property
+    def weather(self) -> Sequence[str]:
+        """The variables that are scored unless others are named."""
+        return self.variables
 
     def has(self, variable: str) -> bool:
         return variable in self.variables
@@ -129,6 +136,12 @@ class Gridded(Loader):
     @property
     def variables(self) -> Sequence[str]:
         return [name for name, files in self._store.variables.items() if files[0].frame.dims]
+
+    @property
+    def weather(self) -> Sequence[str]:
+        names = [name for name in self.variables if not name.endswith(("_bnds", "_bounds"))]
+        coords = {name: self._store.variables[name][0].frame.coords for name in names}
+        return [name for name in names if coords[name].keys() & _TIMES] or names
 
     @property
     def paths(self) -> Sequence[Path]:
@@ -225,12 +238,17 @@ class Gridded(Loader):
         super().check(variable, starts, leads)
         self._find(variable, starts, leads)
 
-    def _read(self, stored: Stored, index: Keys, hit: Field, levels: Array | None) -> Field:
+    def _read(
+        self, stored: Stored, index: Keys, hit: Field, levels: Array | None, several: bool
+    ) -> Field:
         index = {dim: at for dim, at in index.items() if dim in stored.frame.dims}
         unique = {
             dim: np.unique(at.spread_over(hit.sizes)[hit.values]) for dim, at in index.items()
         }
         field = stored.read(self._chosen(stored, levels) | unique, reused=self._reused)
+        if (mask := field.coords.get(MASK)) is not None and (several or {*mask.dims} & {*index}):
+            field = where(mask != 0, field)  # only a mask that never changes stays a coordinate
+            del field.coords[MASK]
         timeless = {k: c for k, c in field.coords.items() if k not in _TIMES}
         field = Field(field.values, field.dims, timeless)
         for dim in (
@@ -255,7 +273,7 @@ class Gridded(Loader):
         sizes, found = self._find(variable, starts, leads)
         field: Any = None
         for stored, index, hit in found:
-            part = self._read(stored, index, Field(hit, sizes), levels)
+            part = self._read(stored, index, Field(hit, sizes), levels, len(found) > 1)
             if field is None:
                 field = part if len(found) == 1 else part.like(np.empty(
                     (*sizes.values(), *part.values.shape[len(sizes) :]), part.values.dtype
@@ -264,8 +282,8 @@ class Gridded(Loader):
                 part = conform(part, field, str(stored.variable.path))
                 field.values[hit] = part.spread_over(field.sizes)[hit]
         whole = field.sizes | {START: starts.size, LEAD: leads.size}
-        field = Field(field.spread_over(whole), whole, field.coords)
-        return field.labelled(init_time=starts, lead_time=leads)
+        block = Field(field.spread_over(whole), whole, field.coords)
+        return block.labelled(init_time=starts, lead_time=leads)
 
     def yearly_mean(self, variable: str) -> Field:
         """The mean over every stored day and hour, read a few days at a time."""

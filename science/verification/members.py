@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..native import aligned
 from . import kernels
 from .field import MEMBER, Array, Field, apply, gaps, where
 
@@ -44,7 +45,7 @@ def moments(field: Field, skip_missing: bool = False) -> Moments:
         return Moments(centre, where(size > 1, squares / (size - 1)), size)
     values, rest = _blocks(field, np.result_type(field.values, np.float32))
     mean, variance = (np.empty(tuple(rest.values())) for _ in range(2))
-    kernels.member_moments(values, mean, variance, np.empty(16 * kernels.TILE), *values.shape)
+    kernels.member_moments(values, mean, variance, aligned(16 * kernels.TILE, float), *values.shape)
     members = values.shape[1]
     return Moments(Field(mean, rest, field.coords), Field(variance, rest, field.coords), members)
 
@@ -80,7 +81,7 @@ def distances(
         return abs(field - truth).reduce(np.mean, MEMBER), between
     members, observed = values.shape[1], np.ascontiguousarray(truth.spread_over(rest), dtype)
     error, spread = (np.empty(tuple(rest.values()), dtype) for _ in range(2))
-    tile, network = np.empty((members + 2) * kernels.TILE, dtype), _sorting_network(members)
+    tile, network = aligned((members + 2) * kernels.TILE, dtype), _sorting_network(members)
     kernels.member_distances(
         values, observed, error, spread, tile, network, len(network), *values.shape
     )

@@ -19,7 +19,7 @@ from .aggregation import PART, WEIGHTS
 from .field import LEAD, START, Array, Field, from_xarray, spelled
 from .inference import samples
 from .metric import Metric
-from .state import State, as_dataset, joint_labels, widened
+from .state import Key, State, as_dataset, joint_labels, widened
 from .units import raised
 
 if TYPE_CHECKING:
@@ -173,7 +173,7 @@ def write_state(path: Path | str, state: State) -> None:
 
     The group `exact` holds them again with their counts, for each start if the state has that.
     """
-    fields, exact, keys, stems = {}, {}, {}, part_names(state.metrics)
+    fields, exact, keys, stems = {}, {}, dict[Key, str](), part_names(state.metrics)
     for name, metric, variable, pooled in state.pooled().scored():
         if (key := (metric.definition, variable)) in keys:
             continue
@@ -184,7 +184,10 @@ def write_state(path: Path | str, state: State) -> None:
             stem = f"{stems(name.removesuffix('.' + variable), part)}#{variable}"
             fields[f"{stem}#{_SUM}"] = pooled.take(PART, place)
             fields[f"{stem}#{WEIGHTS}"] = pooled.take(PART, -2)
-    contents = {"sums": [[p, *key] for key, p in keys.items()], "units": state.units}
+    contents: dict[str, Any] = {
+        "sums": [[p, *key] for key, p in keys.items()],
+        "units": state.units,
+    }
     contents |= {"about": state.about, "by_start": state.by_start}
     attrs = {"": _about(state) | {"contents": json.dumps(contents)}}
     write_groups(Path(path), {"": fields, "exact": exact | {"covered": state.coverage}}, attrs)

@@ -1,7 +1,7 @@
 """Carrying out a verification file: scoring, inference, the verdict and the files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import ProbworksError
@@ -50,8 +50,8 @@ def _named(path: Path | None, name: str) -> Path | None:
     return path.with_stem(f"{path.stem}_{name}") if path and name else path
 
 
-def _require_writable(outputs: Sequence[Path], evaluations: Sequence[Evaluation]) -> None:
-    inputs = {path.resolve() for evaluation in evaluations for path in evaluation.paths}
+def _require_writable(outputs: Sequence[Path], read: Sequence[Path | None]) -> None:
+    inputs = {path.resolve() for path in read if path}
     for path in outputs:
         if inputs & {path.resolve(), *path.resolve().parents}:
             raise ProbworksError(f"{path} is an input, and would be overwritten.")
@@ -60,6 +60,17 @@ def _require_writable(outputs: Sequence[Path], evaluations: Sequence[Evaluation]
         path.parent.mkdir(parents=True, exist_ok=True)
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise ProbworksError("The result, the state and the statistics each need their own file.")
+
+
+def _share(path: Path, evaluation: Evaluation, terms: Mapping[str, str]) -> State:
+    """Read a state, unless it was left by another job."""
+    state = read_state(path, evaluation.metrics)
+    for key, text in terms.items():
+        if state.about.get(key) != text:
+            raise ProbworksError(f"{path} was scored with another `{key}`; score that share anew.")
+    if state.units.keys() != {subject.name for subject in evaluation.subjects}:
+        raise ProbworksError(f"{path} was scored with other `variables`; score that share anew.")
+    return state
 
 
 def _run(
@@ -82,16 +93,19 @@ def _run(
     )
     result, points = (None, None) if share else (result, points)
     files = [path for path in (result, state_file, points) if path]
-    _require_writable(files, evaluations)
+    _require_writable(files, [config.static, *(p for each in evaluations for p in each.paths)])
 
     by_start = True if config.baseline or config.inference else None
+    terms = {"aggregation": averaging.model_dump_json(), "levels": str(config.levels or "all")}
     if states:
         own = [path for path in states if not name or path.stem.endswith(f"_{name}")]
-        state = add_states(read_state(path, evaluation.metrics) for path in own)
+        terms |= {"forecast": evaluation.forecast.name, "truth": evaluation.truth.name}
+        state = add_states(_share(path, evaluation, terms) for path in own)
         state.require_whole(evaluation.starts, evaluation.leads)
     else:
         starts = share_of(evaluation, *share) if share else slice(None)
         state = evaluation.state(by_start=by_start, starts=starts, progress=progress)
+        state = replace(state, about={**state.about, **terms})
     others = [other.state(by_start=True, progress=progress) for other in evaluations[1:]]
     findings = verdicts(config, state, *others) if others and config.judged else {}
     groups = {"baseline": others[0].values()} if others else {}

@@ -169,5 +169,5 @@ def add_states(states: Iterable[State]) -> State:
             raise ProbworksError(f"Several states hold {variable} from {at}; it would count twice.")
     times = total([state.coverage for state in every])
     starts, leads, covered = times.labels(START), times.labels(LEAD), np.minimum(times.values, 1)
-    sums = {key: total(fields) for key, fields in pieces.items()}
-    return replace(first, sums=sums, units=units, starts=starts, leads=leads, covered=covered)
+    totals = {key: total(fields) for key, fields in pieces.items()}
+    return replace(first, sums=totals, units=units, starts=starts, leads=leads, covered=covered)

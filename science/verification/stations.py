@@ -86,7 +86,7 @@ def _span(path: Path) -> tuple[Any, Any]:
     """The times that a partition such as 2020-01.parquet covers."""
     try:
         first = np.datetime64(path.stem)
-        return np.datetime64(first, "ns"), np.datetime64(first + 1, "ns")
+        return first.astype("M8[ns]"), (first + 1).astype("M8[ns]")
     except ValueError:
         raise ProbworksError(f"{path} is not named after its month, day or hour.") from None
 
@@ -129,7 +129,7 @@ class Stations(Loader):
             if not self._files:
                 raise ProbworksError(f"{source} holds no Parquet file.")
             self._spans = np.array([_span(path) for path in self._files])
-        self._window = (0 * _TICK, _TICK)
+        self._window: tuple[Any, Any] = (0 * _TICK, _TICK)
         if tolerance is not None:
             ends = list(tolerance) if np.ndim(tolerance) else [tolerance, tolerance]
             self._window = (-abs(duration(ends[0])), duration(ends[-1]) + closed_end * _TICK)
@@ -273,7 +273,7 @@ class Stations(Loader):
         return {name: rows[name][keep] for name in names}
 
     def load(self, variable: str, starts: Array, leads: Array, levels: Array | None) -> Field:
-        parts = []
+        parts: list[dict[str, Array]] = []
         for start in starts:
             for lead in leads[:1] if self.all_leads else leads:
                 time = start + lead

@@ -120,9 +120,9 @@ class _Cache:
         return values
 
 
-def _as_slice(index: Array) -> Any:
-    whole = index[-1] - index[0] == index.size - 1 and (np.diff(index) == 1).all()
-    return slice(int(index[0]), int(index[-1]) + 1) if whole else index
+def _as_slice(index: list[int]) -> Any:
+    run = range(index[0], index[0] + len(index))
+    return slice(run.start, run.stop) if index == list(run) else np.array(index)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,16 +145,19 @@ class Stored:
 
     def _pieces(self, dim: str, index: Array, reused: bool) -> list[tuple[slice, Any, Any]]:
         """Group positions by stored chunk: what to read, what to take of it and where that goes."""
-        if not reused and isinstance(run := _as_slice(index), slice):
+        positions = index.tolist()
+        if not reused and isinstance(run := _as_slice(positions), slice):
             return [(run, slice(None), slice(None))]
-        extent, pieces = self.extent(dim), []
-        for chunk in dict.fromkeys((index // extent).tolist()):
-            places = np.flatnonzero(index // extent == chunk)
-            wanted = index[places]
-            first, stop = int(wanted.min()), int(wanted.max()) + 1
+        extent, pieces, groups = self.extent(dim), [], dict[int, list[int]]()
+        for place, position in enumerate(positions):
+            groups.setdefault(position // extent, []).append(place)
+        for chunk, places in groups.items():
+            wanted = [positions[place] for place in places]
+            first, stop = min(wanted), max(wanted) + 1
             if reused:
                 first, stop = chunk * extent, min((chunk + 1) * extent, self.frame.sizes[dim])
-            pieces.append((slice(first, stop), _as_slice(wanted - first), _as_slice(places)))
+            taken = _as_slice([position - first for position in wanted])
+            pieces.append((slice(first, stop), taken, _as_slice(places)))
         return pieces
 
     def read(self, index: Mapping[str, Array], *, reused: bool = False) -> Field:

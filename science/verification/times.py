@@ -46,7 +46,7 @@ def instant(given: Any) -> np.datetime64:
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)(\d\d)?$", r"\1-\2-\3T\4", str(given).strip())
     try:
         with warnings.catch_warnings(action="ignore"):  # that an offset is turned into UTC
-            time = np.datetime64(text.upper().removesuffix("T"), "us")
+            time: Any = np.datetime64(text.upper().removesuffix("T"), "us")
     except (ValueError, OverflowError):
         time = np.datetime64("NaT")
     if not (text[:4].isdigit() and np.datetime64("1700") < time < np.datetime64("2250")):

@@ -37,20 +37,20 @@ def write_statistics(
         raise ProbworksError(
             "Unreduced statistics are for grids. For stations, bin by the value of stationName."
         )
-    whole = {START: evaluation.starts, LEAD: evaluation.leads}
+    whole, cut = {START: evaluation.starts, LEAD: evaluation.leads}, (START, LEAD, LEVEL)
     levels = [s.levels for s in evaluation.subjects if s.levels is not None]
     labels = whole | ({LEVEL: np.unique(np.concatenate(levels))} if levels else {})
     with replacing_zarr(Path(path)) as scratch:
         group, arrays = zarr.open_group(scratch, mode="w", zarr_format=2), {}
         for blocks in evaluation.map(_at_each_point, progress=progress):
             for name, field in (item for block in blocks for item in block.items()):
-                dims = sorted(field.dims, key=lambda dim: dim not in (START, LEAD, LEVEL))
+                dims = sorted(field.dims, key=lambda dim: dim not in cut)
                 own = {dim: labels.setdefault(dim, field.labels(dim)) for dim in dims}
                 if name not in arrays:
                     arrays[name] = group.create_array(
                         name,
                         shape=[x.size for x in own.values()],
-                        chunks=[1 if d in (START, LEAD, LEVEL) else x.size for d, x in own.items()],
+                        chunks=tuple(1 if d in cut else x.size for d, x in own.items()),
                         dtype="f4",
                         fill_value=np.nan,
                         attributes={"_ARRAY_DIMENSIONS": list(dims)},

@@ -89,7 +89,7 @@ def _inverse_density(places: bytes, alpha: float) -> Array:
         angle = 2 * np.arcsin(np.minimum(near["v"] / 2, 1))
         density.append(np.bincount(near["i"], np.exp(-((angle / alpha) ** 2))))
     weights: Array = 1 / np.concatenate(density)
-    return np.divide(weights, weights.mean())
+    return np.asarray(weights / weights.mean())
 
 
 def station_density(

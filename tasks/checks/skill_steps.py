@@ -89,7 +89,7 @@ def add_chunks(job: Job) -> Result:
 
 
 def _numbers(values: Any) -> Any:
-    return np.where(np.isfinite(values), values, None).tolist()
+    return [value if np.isfinite(value) else None for value in values.tolist()]
 
 
 def _details(cells: dict[str, Field]) -> dict[str, Any]:

@@ -76,6 +76,9 @@ def test_shares_add_up_and_a_missing_one_is_noticed(verify):
     verify(JOB, "--share", "3/3", "--state", "part-3.nc")
     verify(JOB, "--add", "part-*.nc", "-o", "all.nc")
 
+    other = verify(JOB.replace("[]", "[area]"), "--add", "part-*.nc", code=2)
+
+    assert "part-1.nc was scored with another `aggregation`" in other.stderr
     assert "lack scores that start at 2020-01-05T00:00" in short.stderr
     w.assert_same(xr.load_dataset("all.nc")["rmse.t"], RMSE)
 

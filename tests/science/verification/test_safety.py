@@ -96,6 +96,24 @@ def test_a_mask_coordinate_counts_as_gaps():
     assert_same(score(SINGLE, masked, pv.mae(), missing="mask"), expected)
 
 
+def test_a_mask_may_change_with_time():
+    masked = TRUTH.assign_coords(mask=TRUTH > 0)
+
+    expected = abs(SINGLE - OBSERVED).where(OBSERVED > 0).mean(POOLED)
+    assert_same(score(SINGLE, masked, pv.mae(), missing="mask"), expected)
+
+
+def test_an_unstructured_grid_is_averaged_and_fixed_fields_are_not_scored():
+    def flat(array):
+        cells = array.stack(points=list(w.GRID)).reset_index("points")
+        return xr.Dataset({"t": cells, "cell_area": cells.latitude + 100})
+
+    found = w.state(flat(SINGLE), flat(TRUTH), {"mae": pv.mae()}).scores()
+
+    assert list(found) == ["mae.t"]
+    assert_same(found["mae.t"], abs(SINGLE - OBSERVED).mean(POOLED))
+
+
 def test_longitude_convention_and_latitude_order_do_not_matter():
     turned = SINGLE.assign_coords(longitude=(SINGLE.longitude + 180) % 360 - 180)
     turned = turned.sortby("longitude").sortby("latitude", ascending=False).transpose()
