@@ -1,5 +1,5 @@
 """How well steps in timing series are found, beside ruptures and asv, and how often the
-`performance` check fails a run. Prints Markdown tables.
+`performance` check passes a run. Prints Markdown tables.
 
     python -m benchmarks.change_points [SERIES [SEED]]
 
@@ -113,30 +113,32 @@ def table(count: int = 1000, seed: int = 1) -> None:
         print(f"| {scenario.name} | {' | '.join(cells)} |", flush=True)
 
 
-def failure_rate(*, points: int, slowdown: float, count: int, seed: int = 1) -> float:
-    """Give the percentage of runs with 2 % noise that the default rule fails after a history."""
+def outcomes(*, points: int, slowdown: float, count: int, seed: int = 1) -> tuple[float, float]:
+    """Give the percentages of runs with 2 % noise that pass and that fail after a history."""
     from probworks.science.timing.expectation import expect
-    from probworks.science.timing.judging import TOLERANCE, Rule
+    from probworks.science.timing.judging import TOLERANCE, Rule, judge
     from probworks.science.timing.runs import Run
     from probworks.science.timing.tracks import Track
 
-    random, rule, failed = np.random.default_rng(seed), Rule("noise", TOLERANCE, 0, 0), 0
-    runs = [Run(datetime.min)] * points
+    random, rule = np.random.default_rng(seed), Rule("noise", TOLERANCE, 0, 0)
+    runs, passed, failed = [Run(datetime.min)] * points, 0, 0
     for _ in range(count):
-        past = random.normal(100, 2, (points, 1)) * np.where(
-            random.random((points, 1)) < 0.02, 1.5, 1
-        )
-        limit = rule.limit(expect(Track("total", "s", runs, past.tolist())), 0)
-        failed += random.normal(100, 2) * (1 + slowdown) > limit
-    return 100 * failed / count
+        past = random.normal(100, 2, (points, 1))
+        past[random.random(points) < 0.02] *= 1.5
+        expected = {"total": expect(Track("total", "s", runs, past.tolist()))}
+        measured = {"total": random.normal(100, 2) * (1 + slowdown)}
+        (reading,), obstacle = judge(measured, expected, rule, ())
+        failed += reading.too_slow
+        passed += not (reading.too_slow or obstacle)
+    return 100 * passed / count, 100 * failed / count
 
 
 def check_table(count: int = 1000, seed: int = 1) -> None:
     slowdowns = (0, 0.05, 0.1, 0.2, 0.5)
     print(f"| Earlier points | {' | '.join(f'{s:+.0%}' for s in slowdowns)} |\n{'| --- ' * 6}|")
     for points in (5, 10, 20, 60):
-        rates = (failure_rate(points=points, slowdown=s, count=count, seed=seed) for s in slowdowns)
-        print(f"| {points} | {' | '.join(f'{rate:.1f} %' for rate in rates)} |")
+        rates = (outcomes(points=points, slowdown=s, count=count, seed=seed) for s in slowdowns)
+        print(f"| {points} | {' | '.join(f'{good:.1f} / {bad:.1f}' for good, bad in rates)} |")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,21 @@
 """What a timer's past lets one expect of its next run."""
 
 import math
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 from .judging import Expectation
-from .tracks import Track, noise_within, typical
+from .tracks import Noise, Track, noise_within, typical
 
 RECENT = 20
 """How many of the latest points set the level."""
 CONFIDENCE = 0.9995
+
+
+def _expectation(values: list[float], noises: list[tuple[Noise, float]]) -> Expectation:
+    """Add up independent noises, each with the weight of its variance."""
+    margin = math.hypot(*(noise.reach(CONFIDENCE) * weight**0.5 for noise, weight in noises))
+    spread = math.hypot(*(noise.share * weight**0.5 for noise, weight in noises))
+    return Expectation(typical(values), margin, NormalDist().inv_cdf(CONFIDENCE) * spread)
 
 
 def expect(track: Track, *, runs: int = 1) -> Expectation:
@@ -21,13 +28,12 @@ def expect(track: Track, *, runs: int = 1) -> Expectation:
     # Points that are medians of many runs are calmer than the few runs that will be judged.
     fewer = max(1 / runs - fmean(1 / len(group) for group in track.groups), 0)
     within = noise_within(track.groups)
-    own = within.reach(CONFIDENCE) * math.sqrt(fewer) if within.freedom >= 2 else 0.0
-    margin = math.hypot(between.reach(CONFIDENCE) * math.sqrt(1 + 1 / len(recent)), own)
-    return Expectation(typical(recent), margin)
+    own = [(within, fewer)] if within.freedom >= 2 else []
+    return _expectation(recent, [(between, 1 + 1 / len(recent)), *own])
 
 
 def expect_like(values: list[float]) -> Expectation:
     """Predict a run from the runs of one campaign. Fewer than five tell too little of the noise."""
-    noise = noise_within([values])
-    margin = noise.reach(CONFIDENCE) * math.sqrt(1 + 1 / len(values)) if len(values) > 4 else None
-    return Expectation(typical(values), margin)
+    if len(values) < 5:
+        return Expectation(typical(values), None)
+    return _expectation(values, [(noise_within([values]), 1 + 1 / len(values))])

@@ -1,7 +1,7 @@
 """Holding a run's timers against what is expected of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Literal
 
 from ..errors import ProbworksError
@@ -18,6 +18,8 @@ START_UP = 0.1
 """Seconds of wall time that starting a process may vary by."""
 OUTSIDE_TIMERS = 2.0
 """Seconds of wall time that may be lost where the model's own timers do not see it."""
+SUSPECT = "slower, but too little is known of the noise"
+"""Stored summaries are searched for these words."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Expectation:
     level: float
     margin: float | None
     """The share above the level that noise alone may reach; None if the noise is not known."""
+    narrow: float | None = None
+    """The margin if the noise were known exactly. It nears `margin` as the history grows."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,12 @@ def judge(
             return readings, f"too little is known of {timer}"
         if rule.kind == "noise" and (expected[timer].margin or 0) > 1:
             return readings, f"{timer} scatters too much to show even a doubling"
+    for reading in readings:
+        level, _, narrow = astuple(expected[reading.timer])
+        if narrow is not None and reading.value > rule.limit(
+            Expectation(level, narrow), slack[reading.timer]
+        ):
+            return readings, f"{reading}: {SUSPECT}"
     return readings, "" if readings else "the run has no timers"
 
 

@@ -188,7 +188,7 @@ class PerformanceCheck(Check):
         blocks += map(limit_plot, score.details.get("charts", ()))
         if count := score.details.get("left_out"):
             blocks.append(
-                Paragraph(f"Left out of the history: {count} campaign(s) that failed this check.")
+                Paragraph(f"Left out of the history: {count} campaign(s) that were too slow.")
             )
         if score.outcome == "fail" and "charts" in score.details:
             blocks.append(

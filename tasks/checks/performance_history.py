@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ...db import history
 from ...db.records import ATTEMPTS
 from ...science.errors import ProbworksError
+from ...science.timing.judging import SUSPECT
 from ...science.timing.runs import CPU_TIME, QUEUE_WAIT, Origin, Run, Timings, occasions
 from ..check import Experiment
 
@@ -18,11 +19,11 @@ _CHARTED = 100
 
 
 def _failed(experiment: Experiment, build: str, runs: list[Run]) -> set[str]:
-    """Give the campaigns in which this check found the build too slow."""
+    """Give the campaigns in which this check found the build too slow, or suspected it."""
     query = {
         "campaign": {"$in": list({run.campaign for run in runs})},
         "step": f"{experiment.name}/{build}/performance",
-        "scores.outcome": "fail",
+        "$or": [{"scores.outcome": "fail"}, {"scores.summary": {"$regex": SUSPECT}}],
     }
     return set(experiment.database[ATTEMPTS].distinct("campaign", query))
 

@@ -36,9 +36,9 @@ def run(project):
 
 @pytest.fixture
 def past(database, tmp_path):
-    def add(points=8, build="gpu", on=None, scale=1):
+    def add(points=8, build="gpu", on=None, noise=0.002):
         levels = {"total": 100, "total/physics": 40, "total/physics/rad": 20}
-        shares = [scale * (1 + 0.002 * (day % 3 - 1)) for day in range(points)]
+        shares = [1 + noise * (day % 3 - 1) for day in range(points)]
         write_history(tmp_path / "h.csv", [{t: s * x for t, s in levels.items()} for x in shares])
         origin = Origin("port", build, machine()["cpu"] if on is None else on)
         add_timings(database, read_past_runs([tmp_path / "h.csv"], origin)[0])
@@ -68,8 +68,17 @@ def test_a_slow_build_keeps_failing_until_it_is_accepted(run, past, project):
     assert all("total/physics/rad took 24 s (expected 20 s" in s["summary"] for s in scores)
     assert "too little history" in accepted["summary"]
     report = next(project.folder.glob(f"runs/{scores[-1]['campaign']}/report.html")).read_text()
-    assert "too slow" in report and "3 campaign(s) that failed" in report
+    assert "too slow" in report and "3 campaign(s) that were too slow" in report
     assert "total/physics/rad after its history" in report
+
+
+def test_a_suspect_run_does_not_become_the_excuse_for_the_next(run, past):
+    past(points=5, noise=0.02)
+
+    first, second = (run({"timers": ["total"]}, model(29), code=3) for _ in range(2))
+
+    assert "slower, but too little is known of the noise" in first["summary"]
+    assert second["summary"] == first["summary"]
 
 
 def test_history_of_an_unnamed_machine_gives_no_pass_if_it_does_not_fit(run, past):

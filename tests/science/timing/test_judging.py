@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.change_points import failure_rate
+from benchmarks.change_points import outcomes
 from probworks.science.errors import ProbworksError
 from probworks.science.timing.expectation import expect_like
 from probworks.science.timing.judging import Expectation, Rule, culprit, judge
@@ -71,6 +71,17 @@ def test_the_margin_is_students_prediction_interval():
     assert expected.margin == pytest.approx(0.015811 * 8.610 * (1 + 1 / 5) ** 0.5, rel=1e-3)
 
 
-def test_a_history_with_noise_passes_equal_runs_and_fails_slow_ones():
-    assert failure_rate(points=20, slowdown=0, count=400) <= 1
-    assert failure_rate(points=20, slowdown=0.2, count=400) >= 99
+def test_a_run_that_only_a_short_history_would_let_through_does_not_pass():
+    expected = {"total": expect_like([98, 99, 100, 101, 102])}  # limit 114.9; exact noise: 105.7
+
+    assert slow({"total": 105.5}, expected) == ([], "")
+    assert "slower, but too little is known" in slow({"total": 106}, expected)[1]
+    assert slow({"total": 115}, expected)[0] == ["total"]
+
+
+@pytest.mark.parametrize("points", [5, 20])
+def test_a_history_with_noise_passes_equal_runs_and_not_slow_ones(points):
+    passed, failed = outcomes(points=points, slowdown=0, count=400)
+
+    assert passed >= 96 and failed <= 1
+    assert outcomes(points=points, slowdown=0.2, count=400)[0] <= 2
