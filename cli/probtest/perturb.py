@@ -33,6 +33,21 @@ def _other_files(source: Path, perturbed: Collection[str], members: list[Path]) 
     return [name for name in found if name not in left_out]
 
 
+def _write_members(
+    source: Path, variables: list[str], amplitude: float, seeds: dict[Path, int]
+) -> None:
+    from ...science.fields.blocks import in_threads
+    from ...science.fields.perturb import template
+
+    *earlier, last = seeds.items()
+    with template(source, variables, amplitude=amplitude, beside=last[0], as_probtest=True) as made:
+        written = [*in_threads(lambda member: made.write(*member), earlier), made.write_last(*last)]
+    for target, unchanged in zip(seeds, written, strict=True):
+        log.info(f"wrote {target}")
+        if unchanged:
+            log.warning(f"no value of {', '.join(unchanged)} changed in {target}.")
+
+
 @probtest_command("perturb")
 @click.option("--model-input-dir", required=True, help="The folder of the unperturbed input.")
 @click.option("--perturbed-model-input-dir", required=True, help="A member's, with {member_id}.")
@@ -61,8 +76,7 @@ def perturb(
     """
     without_blas_threads()
     from ...science.ensemble.seeds import member_seed
-    from ...science.fields.blocks import in_threads
-    from ...science.fields.perturb import require_variables, template
+    from ...science.fields.perturb import require_variables
 
     source = Path(model_input_dir)
     seeds = {member: member_seed(member) for member in member_ids}
@@ -82,18 +96,7 @@ def perturb(
     others = _other_files(source, files, list(folders.values())) if copy_all_files else []
     for name in files:
         targets = {folders[member] / name: seed for member, seed in seeds.items()}
-        with template(
-            source / name,
-            variable_names,
-            amplitude=perturb_amplitude,
-            beside=next(iter(targets)),
-            as_probtest=True,
-        ) as start:
-            written = in_threads(lambda pair: start.write(*pair), targets.items())
-            for target, unchanged in zip(targets, written, strict=True):
-                log.info(f"wrote {target}")
-                if unchanged:
-                    log.warning(f"no value of {', '.join(unchanged)} changed in {target}.")
+        _write_members(source / name, variable_names, perturb_amplitude, targets)
     for folder in folders.values():
         for other in others:
             with replacing(folder / other) as scratch:

@@ -1,6 +1,5 @@
 """Writing a member's input: each cell times 1 + amplitude * U(-1, 1), with probtest's noise."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -113,26 +112,40 @@ class Template:
     size: int
     targets: Sequence[_Target]
     amplitude: float
+    scratch: Path | None = None
+    """The file that holds those bytes, if it was made for this."""
 
     def write(self, target: Path, seed: int) -> list[str]:
         """Write one member's input. Gives the variables in which no value changed."""
-        unchanged = dict.fromkeys(variable.name for variable in self.targets)
-        with replacing(target) as scratch, writing(target), scratch.open("wb") as file:
+        with replacing(target) as copy, writing(target), copy.open("wb") as file:
             taken = sorted(span for t in self.targets for span in t.spans(range(t.edges[-1])))
             for (start, length), (stop, _) in pairwise([(0, 0), *taken, (self.size, 0)]):
                 for first in range(start + length, stop, _COPIED_AT_ONCE):
                     _put(file, first, self.window(first, min(_COPIED_AT_ONCE, stop - first)))
-            for variable, cells, factor in self._factors(seed):
-                spans = variable.spans(cells)
-                stored = np.frombuffer(b"".join(self.window(*s) for s in spans), variable.dtype)
-                with np.errstate(all="ignore"):
-                    values = _perturbed(stored, variable.coding, factor)
-                    if variable.name in unchanged and (np.abs(values - stored) > 0).any():
-                        del unchanged[variable.name]
-                data = values.view(np.uint8)
-                for start, length in spans:
-                    _put(file, start, data[:length])
-                    data = data[length:]
+            return self._perturb(file, seed)
+
+    def write_last(self, target: Path, seed: int) -> list[str]:
+        """As `write`, for the member it was made beside. The scratch file is used up."""
+        if self.scratch is None:
+            return self.write(target, seed)
+        with writing(target), self.scratch.open("r+b") as file:
+            unchanged = self._perturb(file, seed)
+        self.scratch.replace(target)
+        return unchanged
+
+    def _perturb(self, file: BinaryIO, seed: int) -> list[str]:
+        unchanged = dict.fromkeys(variable.name for variable in self.targets)
+        for variable, cells, factor in self._factors(seed):
+            spans = variable.spans(cells)
+            stored = np.frombuffer(b"".join(self.window(*span) for span in spans), variable.dtype)
+            with np.errstate(all="ignore"):
+                values = _perturbed(stored, variable.coding, factor)
+                if variable.name in unchanged and (np.abs(values - stored) > 0).any():
+                    del unchanged[variable.name]
+            data = values.view(np.uint8)
+            for start, length in spans:
+                _put(file, start, data[:length])
+                data = data[length:]
         return list(unchanged)
 
     def _factors(self, seed: int) -> Iterator[tuple[_Target, range, Array]]:
@@ -193,7 +206,8 @@ def template(
                 return storage.window(start, length)
 
         targets = [_Target.of(found[variable.name]) for variable in chosen]
-        yield Template(window, os.fstat(storage.descriptor).st_size, targets, amplitude)
+        size = base.stat().st_size
+        yield Template(window, size, targets, amplitude, None if base is source else base)
 
 
 _remembered: dict[tuple[Any, ...], Template] = {}
@@ -215,7 +229,7 @@ def _template_for(
             data = bytes(made.window(0, made.size))
             if len(_remembered) >= 16:
                 _remembered.clear()
-            _remembered[key] = replace(made, window=lambda at, length: data[at : at + length])
+            _remembered[key] = replace(made, window=lambda at, n: data[at : at + n], scratch=None)
         yield made
 
 
@@ -227,7 +241,7 @@ def perturb_file(
     Gives the variables in which no value changed, and raises if that is all of them.
     """
     with _template_for(source, variables, amplitude, target) as start:
-        unchanged = start.write(target, seed)
+        unchanged = start.write_last(target, seed)
     if len(unchanged) == len(start.targets):
         raise ProbworksError(
             f"{source}: an amplitude of {amplitude:g} changes no value of {', '.join(unchanged)}. "

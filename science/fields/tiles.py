@@ -33,11 +33,12 @@ class Storage:
     descriptor: int
 
     def window(self, start: int, length: int, *, dense: bool = True) -> bytes | memoryview:
+        small = length < _WORTH_MAPPING and start < 1 << 62
+        if small and len(data := os.pread(self.descriptor, length, start)) == length:
+            return data
         # Touching a mapped page beyond the end would kill the process.
         if start + length > (size := os.fstat(self.descriptor).st_size):
             raise ValueError(f"it has {size:,} bytes, but holds data up to byte {start + length:,}")
-        if length < _WORTH_MAPPING:
-            return os.pread(self.descriptor, length, start)
         lead = start % mmap.ALLOCATIONGRANULARITY
         flags = mmap.MAP_SHARED | (mmap.MAP_POPULATE if dense else 0)
         pages = mmap.mmap(

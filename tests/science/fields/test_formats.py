@@ -1,6 +1,8 @@
 """Each reader gives what the format's own library wrote, or says that the file is damaged."""
 
 import json
+import subprocess
+import sys
 import warnings
 from contextlib import suppress
 
@@ -114,6 +116,19 @@ def test_a_step_that_was_never_written_is_empty(tmp_path, fill):
         late[0] = 1
     rows = by_row(summarise(tmp_path, ["a.nc"]).stats)
     np.testing.assert_array_equal(rows["late", 0], [[1] * 3, [np.nan] * 3])
+
+
+@pytest.mark.parametrize("shape", [(100, 1_000_000), (1, 100_000_000)])
+def test_a_file_larger_than_the_memory_bound_stays_below_it(tmp_path, shape):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w", format="NETCDF3_64BIT_OFFSET") as file:
+        file.set_fill_off()  # 400 MB of zeros that take no room
+        dims = list(map(file.createDimension, ("height", "ncells"), shape))
+        file.createVariable("t", "f4", dims)[-1, -1] = 5
+    assert summarise(tmp_path, ["a.nc"]).stats.values[-1, 0].tolist() == [5 / shape[1], 5, 0]
+    code = "from pathlib import Path; from probworks.science.fields.summary import summarise\n"
+    code += "summarise(Path(), ['a.nc']); print(Path('/proc/self/status').read_text())"
+    status = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert int(status.partition("VmHWM:")[2].split()[0]) < 300_000
 
 
 def zarr(path, version, **encoding):
