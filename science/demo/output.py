@@ -30,7 +30,10 @@ def write_fields(path: Path, fields: Mapping[str, Field], seconds: Sequence[floa
         "lat": (33.5 + np.arange(ROWS), "degrees_north"),
         "lon": (1.4 * np.arange(COLUMNS), "degrees_east"),
     }
-    with replacing(path) as scratch, netCDF4.Dataset(scratch, "w", format="NETCDF3_64BIT") as file:
+    with (
+        replacing(path) as scratch,
+        netCDF4.Dataset(scratch, "w", format="NETCDF3_CLASSIC") as file,
+    ):
         file.setncatts({"title": "probworks demo model", "Conventions": "CF-1.8"})
         for name, (values, units) in axes.items():
             file.createDimension(name, len(values))

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from ..ensemble.tables import Floats, Variable
-from ..errors import NoVerdictError, ProbworksError
+from ..errors import ProbworksError
 from ..files import replacing
 from .diagnosis import Census, Diagnosis, diagnose, hardly_reached
 from .distances import Reference, Run
+from .members import Members
 from .options import ALPHA, FEWEST_MEMBERS
 from .scales import Scales, Storage, infer_storage, scores
 
@@ -30,7 +31,6 @@ LENIENCY = 3.0
 """How far a port may exceed the limits when some field was hardly perturbed."""
 FAINT = 20.0
 """An amplitude of fewer units in the last place is no stronger than a port's own rounding."""
-CACHE_BYTES = 128 << 20
 FORMAT = 1
 
 
@@ -83,29 +83,7 @@ def departure(reference: Reference, distances: Floats) -> Floats:
     return absolute / reference.variable_size[:, None]
 
 
-def unfit_member(name: str, gap: str) -> NoVerdictError:
-    return NoVerdictError(f"{name} cannot serve as a member: {gap}. Run it again or leave it out.")
-
-
-class _Members:
-    """The members' distances: kept while they fit the cache, and read again beyond that."""
-
-    def __init__(self, reference: Reference, readers: Mapping[str, Callable[[], Run]]) -> None:
-        self._reference, self._readers = reference, readers
-        self._kept: dict[str, Floats] = {}
-
-    def signed(self, name: str) -> Floats:
-        if name in self._kept:
-            return self._kept[name]
-        measured = self._reference.measure(self._readers[name]())
-        if measured.gaps:
-            raise unfit_member(name, measured.gaps[0])
-        if len(self._kept) * measured.signed.nbytes < CACHE_BYTES:
-            self._kept[name] = measured.signed
-        return measured.signed
-
-
-def _pilot(members: _Members, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
+def _pilot(members: Members, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
     """Sort out copies until enough distinct members are found, and give their distances."""
     found: dict[bytes, Floats] = {}
     stride = max(1, len(names) // PILOT)
@@ -122,13 +100,21 @@ def _digest(signed: Floats) -> bytes:
     return hashlib.sha1(signed.tobytes(), usedforsecurity=False).digest()
 
 
+def student_quantile(freedom: int, tail: float) -> float:
+    """Give the t that is exceeded with probability `tail`. SciPy is too slow to import.
+
+    With t = sqrt(freedom) / tan(x), the density is proportional to sin(x)^(freedom - 1).
+    """
+    x = np.linspace(0, np.pi / 2, 50_001)
+    above = np.cumsum(np.sin(x[1:] - x[1] / 2) ** (freedom - 1))
+    return float(np.sqrt(freedom) / np.tan(np.interp(2 * tail * above[-1], above, x[1:])))
+
+
 def _limits(left_out: Floats, alpha: float) -> Floats:
     """Turn scores `[member, variable]` into limits that together err at the rate `alpha`."""
-    from scipy.special import stdtrit
-
     count, varying = len(left_out), left_out.any(axis=0)
     logarithms = np.log(np.maximum(left_out, 1))
-    quantile = -stdtrit(count - 1, alpha / varying.sum()) * np.sqrt(1 + 1 / count)
+    quantile = student_quantile(count - 1, alpha / varying.sum()) * np.sqrt(1 + 1 / count)
     reach = logarithms.mean(axis=0) + quantile * logarithms.std(axis=0, ddof=1)
     limits: Floats = np.exp(np.minimum(reach, 200))
     limits = np.maximum(limits, max(LOWEST_LIMIT, float(np.median(limits[varying]))))
@@ -145,13 +131,16 @@ def calibrate(
     amplitude: float,
     alpha: float = ALPHA,
     storage: Mapping[Variable, Storage] | None = None,
+    processes: int = 1,
 ) -> Calibration:
     """Derive the limits from the members, each given by its name and a function that reads it.
 
     Time is linear in the members and memory bounded. Copies and outliers are set aside, because
     either would make the limits wrong. With too few others, only the diagnosis is of use.
+    More `processes` are forked, so they suit only a caller that runs no threads.
     """
-    members, names = _Members(reference, readers), list(readers)
+    members, names = Members(reference, readers), list(readers)
+    members.read_ahead(processes)
     census = Census(reference, members.signed(names[0]).shape, amplitude)
     pilot = _pilot(members, names, census.sums.shape)
     # An overstated amplitude would raise every floor, so the members have the last word.

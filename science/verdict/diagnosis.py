@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,8 @@ def hardly_reached(census: Census, scales: Scales) -> NDArray[np.bool_]:
     peak = census.peak()
     alive = (peak > 0) & ~census.reference.all_zero
     # Below the resolution of the output, a small spread says nothing about the model.
-    return alive & (peak < WEAK * scales.amplitude) & (scales.resolution < scales.amplitude)
+    shows = scales.resolution < scales.amplitude
+    return np.asarray(alive & shows & (peak < WEAK * scales.amplitude))
 
 
 def _rounded_away(census: Census, scales: Scales) -> bool:
@@ -104,7 +106,7 @@ def _saturated(census: Census, scales: Scales, threshold: Floats) -> NDArray[np.
     grown = limit > 300 * scales.floor[..., PROJECTIONS]
     unseen = (threshold > SATURATED * reference.magnitudes()).all(axis=2)
     wide = (limit > SATURATED) | (grown & (unseen | (extent > 0) & (limit > SATURATED * extent)))
-    filled = reference.values.any(axis=2)
+    filled = reference.nonzero
     return reference.anywhere(filled & wide) & ~reference.anywhere(filled & ~wide)
 
 
@@ -133,17 +135,22 @@ def _visible(reference: Reference, threshold: Floats) -> list[dict[str, Any]]:
     ]
 
 
+def _filled(census: Census) -> NDArray[np.bool_]:
+    """Find the levels with one huge extreme that is the same at every step and in every member."""
+    extremes = np.abs(census.reference.values[..., MAX:])
+    fixed = (np.ptp(extremes, axis=1) == 0) & ~census.squares[..., MAX:PROJECTIONS].any(axis=1)
+    first = extremes[:, 0]
+    return np.asarray((fixed & (first > FILL) & (first[:, ::-1] < 1e-6 * first)).any(axis=1))
+
+
 def _obstacle(census: Census, scales: Scales, saturated: NDArray[np.bool_]) -> str:
     reference, reached = census.reference, census.peak() > 0
     if not reference.present[:, -1].any():
         written = np.flatnonzero(reference.present.any(axis=0)).max(initial=-1) + 1
         return f"the reference holds no number from step {written} on. Did it blow up?"
-    extremes = np.sort(np.abs(reference.values[..., MAX:]), axis=2)
-    fill = (extremes[..., 1] > FILL) & (extremes[..., 0] < 1e-6 * extremes[..., 1])
-    fill = fill[:, 0] & (np.ptp(extremes[..., 1], axis=1) == 0)
-    if fill.any():
+    if (fill := _filled(census)).any():
         return (
-            f"the stats of {some(reference.rows[n][1] for n in np.flatnonzero(fill))} hold fill "
+            f"the stats of {some(row[1] for row in compress(reference.rows, fill))} hold fill "
             "values, which hide every error. Make them again with the fill value left out"
         )
     if not census.used and census.identical:
@@ -161,7 +168,7 @@ def _obstacle(census: Census, scales: Scales, saturated: NDArray[np.bool_]) -> s
             "the members agree with each other but not with the reference, which is itself an "
             "outlier. Run both with the same build and input"
         )
-    testing = ~saturated & reference.anywhere(reference.values.any(axis=2))
+    testing = ~saturated & reference.anywhere(reference.nonzero)
     if reference.steps > 1 and saturated[reached].any():
         testing[:, 0] = False  # it may hold no more than the initial state
     if not testing[reached].any():
@@ -211,8 +218,9 @@ def diagnose(census: Census, scales: Scales, threshold: Floats) -> Diagnosis:
     note("unreached", unreached, "never reached by the perturbation, so held to rounding")
     weak = named(hardly_reached(census, scales))
     note("weak", weak, "hardly reached, which widens all limits; perturb every prognostic field")
-    late = saturated.any(axis=1)
-    since = [f"{reference.name(n)} from step {saturated[n].argmax()}" for n in np.flatnonzero(late)]
+    late = np.asarray(saturated.any(axis=1))
+    starts = zip(named(late), saturated[late].argmax(axis=1), strict=True)
+    since = [f"{name} from step {step}" for name, step in starts]
     note("saturated", named(late), "spread saturated, so that nothing could fail", since)
     if census.used and scales.amplitude < census.amplitude:
         text = f"the members spread far less than {census.amplitude:g}; taken as the amplitude"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..ensemble.coverage import Variables, align
 from ..ensemble.tables import STATISTICS, Floats, Stats, Table
@@ -52,8 +52,9 @@ class Reference:
         self._names = Counter(name for _, name in self.variables)
 
         values = stats.values[..., self._columns]
-        self.present = np.isfinite(values).any(axis=2)
+        self.present = np.asarray(np.isfinite(values).any(axis=2))
         self.values = np.where(np.isfinite(values), values, 0.0)
+        self.nonzero = np.asarray(self.values.any(axis=2))
         own = np.abs(self.values).max(axis=(1, 2))
         largest = self.largest(own)
         self.all_zero = largest == 0
@@ -73,9 +74,9 @@ class Reference:
         layout = Table(self.rows, projections.statistics, np.zeros(shape))
         return replace(layout, values=align(layout, projections).current)
 
-    def anywhere(self, by_row: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def anywhere(self, by_row: ArrayLike) -> NDArray[np.bool_]:
         """Tell for each variable whether any of its levels, along the first axis, is true."""
-        return self.largest(by_row.astype(float)) > 0
+        return self.largest(np.asarray(by_row, float)) > 0
 
     def name(self, variable: int) -> str:
         """Name a variable, with its file ID if another one shares the name."""
@@ -113,5 +114,4 @@ class Reference:
 
 def root_mean_square(values: Floats) -> Floats:
     """Reduce the last axis."""
-    squares: Floats = np.einsum("...k,...k", values, values)
-    return np.sqrt(squares / values.shape[-1])
+    return np.asarray(np.sqrt(np.einsum("...k,...k", values, values) / values.shape[-1]))

@@ -57,7 +57,7 @@ def difference_map(difference: Floats, lat: Floats | None, lon: Floats | None) -
         most = PIXELS
     values = difference.ravel()
     (rows, height), (columns, width) = _bins(y, most), _bins(x, most)
-    high, low = np.full((2, height * width), np.nan)
+    high, low = np.full(height * width, np.nan), np.full(height * width, np.nan)
     np.fmax.at(high, rows * width + columns, values)
     np.fmin.at(low, rows * width + columns, values)
     return {

@@ -124,7 +124,7 @@ def judge(
     ratios = sustained(distances / calibration.threshold[..., : distances.shape[2]])
 
     def worst_of(step: int) -> Divergence:
-        row, kind = np.unravel_index(ratios[:, step].argmax(), ratios[:, step].shape)
+        row, kind = divmod(int(ratios[:, step].argmax()), ratios.shape[2])
         relative, ratio = float(distances[row, step, kind]), float(ratios[row, step, kind])
         difference = relative * float(reference.size[row])
         return Divergence(*reference.rows[row], step, DISTANCES[kind], difference, relative, ratio)

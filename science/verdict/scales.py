@@ -69,9 +69,9 @@ class Scales:
         self.resolution = np.array([each.relative for each in stored])
         packing = np.array([each.absolute for each in stored])[reference.owner] / reference.size
         self.ulp = ulp = np.maximum(self.resolution[reference.owner], packing)[:, None, None]
-        self._size = reference.size[:, None, None]
-        largest = (self.resolution * reference.variable_size)[reference.owner, None, None]
-        self._rounding = np.minimum(largest, HUGE * self._size) / self._size
+        size = reference.size / reference.variable_size[reference.owner]
+        self._size = np.maximum(size, 1 / HUGE)[:, None, None]
+        self._rounding = self.resolution[reference.owner, None, None] / self._size
 
         steps = np.arange(reference.steps)
         last = np.where(reference.present, steps, 0).max(axis=1, keepdims=True)
@@ -81,7 +81,7 @@ class Scales:
         self.floor = np.maximum(amplitude * share, np.clip(amplitude, ulp, 4 * ulp))
         self.floor[reference.all_zero[reference.owner]] = 1 / HUGE
 
-        off = ~reference.values.any(axis=2) & reference.present
+        off = ~reference.nonzero & reference.present
         flips = (off[:, 1:] != off[:, :-1]) & reference.present[:, 1:]
         flips[:, :1] = False  # many fields are simply not yet computed in the first output
         self._switches = np.pad(flips, ((0, 0), (0, 1))) | np.pad(flips, ((0, 0), (1, 0)))
@@ -127,7 +127,8 @@ class Scales:
         np.maximum(scale, self._rounding, out=scale, where=residue)
         at_switch = scale[self._switches]
         scale[self._switches] = np.where(at_switch > SWITCH_SPREAD, at_switch + 1, at_switch)
-        return np.maximum(scale, floor * self.floor[..., : scale.shape[2]], out=scale)
+        np.maximum(scale, floor * self.floor[..., : scale.shape[2]], out=scale)
+        return scale
 
 
 def sustained(ratios: Floats) -> Floats:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
+from ..cores import usable_cores
 from ..ensemble.tables import read_stats
 from ..errors import ProbworksError
 from ..fields.projections import projections_path
@@ -62,7 +63,13 @@ def judge_files(
         }
         require_enough_members(len(readers), "the pattern", "Is it in quotes? If so, add members")
         base = Reference(read_run(reference, projections=projections))
-        return base, calibrate(base, readers, amplitude=amplitude, alpha=alpha)
+        return base, calibrate(
+            base,
+            readers,
+            amplitude=amplitude,
+            alpha=alpha,
+            processes=1 if shared else usable_cores(),
+        )
 
     for path in candidates:
         projections = available and projections_path(path).exists()

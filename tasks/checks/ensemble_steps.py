@@ -34,9 +34,10 @@ def write_stats(job: Job) -> Result:
 def write_tolerance(job: Job) -> Result:
     from ...science.ensemble.tables import write_table
     from ...science.ensemble.tolerance import derive_tolerances
-    from ...science.verdict.calibrated import calibrate, unfit_member
+    from ...science.verdict.calibrated import calibrate
     from ...science.verdict.distances import Reference
     from ...science.verdict.layout import Layout
+    from ...science.verdict.members import unfit_member
     from ...science.verdict.stored import read_run
 
     params, base, members = job.params, job.one("reference"), job.needs["members"]
@@ -174,7 +175,9 @@ def score_build(job: Job) -> Result:
             if entry["reason"] != "a coordinate"
         ]
         parts += [f"not compared: {some(left_out)}"] * bool(left_out)
-        parts += probtest.warnings * (params["rule"] == "probtest")
+        if params["rule"] == "probtest":
+            parts += probtest.warnings
+            parts += ["the calibrated rule would fail it"] * (calibrated.outcome == "fail")
     complete = not calibrated.gaps and chosen["outcome"] != "error"
     ratio = chosen["ratio"] if complete else None
     samples = [] if ratio is None else [Sample("ensemble/ratio", ratio, unit="")]
