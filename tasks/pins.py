@@ -15,7 +15,7 @@ RUN_BYTES = 1 << 30
 MEMBER_BYTES = 64 << 20
 BYTES_PER_SECOND = 50 << 20
 _PIECES, _PIECE_BYTES = 32, 8192
-_WORTH_THREADS = 4 << 20
+_WORTH_A_THREAD = 256 << 10
 
 
 def sampled(path: Path) -> str:
@@ -32,14 +32,15 @@ def sampled(path: Path) -> str:
 def pin(paths: Iterable[Path], digest: Callable[[Path], str] = sha256) -> dict[Path, str]:
     """Give the SHA-256 of every file, on the cores this process was given."""
     sizes = {path: path.stat().st_size if os.access(path, os.F_OK) else 0 for path in paths}
-    if len(sizes) < 2 or sum(sizes.values()) < _WORTH_THREADS:
-        return {path: digest(path) for path in sizes}
-    from concurrent.futures import ThreadPoolExecutor
+    large = [path for path, size in sizes.items() if size >= _WORTH_A_THREAD]
+    found = {}
+    if len(large) > 1:
+        from concurrent.futures import ThreadPoolExecutor
 
-    largest_first = sorted(sizes, key=sizes.__getitem__, reverse=True)
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        found = dict(zip(largest_first, pool.map(digest, largest_first), strict=True))
-    return {path: found[path] for path in sizes}
+        large.sort(key=sizes.__getitem__, reverse=True)
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            found = dict(zip(large, pool.map(digest, large), strict=True))
+    return {path: found[path] if path in found else digest(path) for path in sizes}
 
 
 def pin_outputs(paths: Iterable[Path], *, seconds: float, member: int) -> dict[Path, str]:
