@@ -108,7 +108,9 @@ def _import_case(setting: Setting) -> Case:
             database.bare.drop()
             database[history.HISTORY].delete_many({"experiment": "in"})
 
-    def same_count(_: str) -> None:
+    def same_count(name: str) -> None:
+        empty()
+        subprocess.run(peers[name], cwd=folder, check=True)
         done = subprocess.run([*command, "--json"], cwd=folder, capture_output=True, check=True)
         with connected() as database:
             assert database.bare.count_documents({}) == json.loads(done.stdout)["added"] == count
