@@ -150,10 +150,12 @@ class _Verify(click.Command):
 
 @click.command(cls=_Verify)
 @click.argument("words", nargs=-1, metavar="[CONFIG]")
-@click.option("--prediction_path", "--forecast", "forecast", metavar="PATH")
+@click.option("--prediction_path", "--forecast", "forecast", metavar="PATH", help="Zarr or NetCDF.")
 @click.option("--target_path", "--truth", "truth", metavar="PATH")
 @click.option("-o", "--output_path", "--output", "output", metavar="PATH", help="The scores.")
-@click.option("--aggregation_state_output_path", "--state", "state", metavar="PATH")
+@click.option(
+    "--aggregation_state_output_path", "--state", "state", metavar="PATH", help="The sums."
+)
 @click.option("--time_start", help="The first start time.")
 @click.option("--time_stop", help="Excluded.")
 @click.option("--time_frequency", help="Hours between starts.")

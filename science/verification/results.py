@@ -68,7 +68,8 @@ def _write_labels(group: Any, dim: str, labels: Array) -> None:
             attrs = {"units": f"{unit} since 1970-01-01", "calendar": "proleptic_gregorian"}
         labels = ticks // int(scales[unit])
     labels = labels.astype({"U": object, "b": np.int8}.get(labels.dtype.kind, labels.dtype))
-    variable = group.createVariable(dim, str if labels.dtype == object else labels.dtype, [dim])
+    kind = str if labels.dtype == object else labels.dtype.name
+    variable = group.createVariable(dim, kind, [dim])
     variable.setncatts(attrs)
     variable[:] = labels
 

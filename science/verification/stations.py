@@ -1,6 +1,7 @@
 """Station reports as the truth: one row for each report, in Parquet or CSV."""
 
 import threading
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -49,9 +50,11 @@ def _read_csv(path: Path, time_column: str, station_column: str) -> "pd.DataFram
     table = read_delimited(path, header={time_column.lower()})
     rows = table.rows()
     header, texts = next(rows, (0, []))[1], (station_column.lower(), time_column.lower())
-    with reading(path):
+    overlong = pd.errors.ParserWarning  # a row with more cells than the header
+    with reading(path), warnings.catch_warnings(action="error", category=overlong):
         frame = pd.read_csv(
-            io.StringIO(table.text), sep=table.separator, decimal=table.decimal,
+            io.StringIO(table.text.replace("\N{MINUS SIGN}", "-")),
+            sep=table.separator, decimal=table.decimal,
             skipinitialspace=True, index_col=False,
             dtype={c: str for c in header if c.lower() in texts},
         )  # fmt: skip
