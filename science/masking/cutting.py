@@ -35,14 +35,13 @@ class TileCutter:
         self._archive, self._field, self._scratch = archive, field, scratch.fileno()
         self._piece = archive.pieces[field.name][0]
         self._planes = len(field.levels), field.cube[0]
-        self._band: Values | None = None
+        self._band = np.empty((*self._planes, field.cube[1], archive.stored_shape[1]), np.float32)
         self._date = self._row = -1
 
     def __call__(self, place: Place, out: Values) -> None:
         rows, down = self._archive.stored_rows(place.rows)
-        if self._band is None or (place.steps[-1], rows.start) != (self._date, self._row):
-            self._band = None  # frees it before the next is read
-            self._band = self._load(place.steps, rows)
+        if (place.steps[-1], rows.start) != (self._date, self._row):
+            self._load(place.steps, rows)
             self._date, self._row = place.steps[-1], rows.start
         parts = [
             self._band[..., columns][..., ::down, ::across]
@@ -50,18 +49,19 @@ class TileCutter:
         ]
         np.concatenate(parts, axis=-1, out=out)
 
-    def _load(self, steps: Indices, rows: slice) -> Values:
+    def _load(self, steps: Indices, rows: slice) -> None:
+        name, deep = self._field.name, self._piece.chunk("level")
         if self._piece.chunk("latitude") <= self._field.cube[1]:
-            return self._archive.read(self._field.name, steps, rows=rows)
+            # A read may map the file, and would keep far more than its rows in memory.
+            for top in range(0, self._planes[0], deep):
+                levels = slice(top, top + deep)
+                self._band[levels] = self._archive.read(name, steps, levels=levels, rows=rows)
+            return
         if steps[-1] != self._date:
             self._stage(steps)
-        shape = *self._planes, self._field.cube[1], self._archive.stored_shape[1]
-        band = np.empty(shape, np.float32)
         for level, step in np.ndindex(self._planes):
-            os.preadv(
-                self._scratch, [band[level, step].data], self._offset(level, step, rows.start)
-            )
-        return band
+            offset = self._offset(level, step, rows.start)
+            os.preadv(self._scratch, [self._band[level, step].data], offset)
 
     def _offset(self, level: int, step: int, row: int = 0) -> int:
         rows, columns = self._archive.stored_shape

@@ -49,6 +49,17 @@ def _describe(shape: tuple[int, ...], chunks: tuple[int, ...], dtype: str) -> by
     return json.dumps(layout | rest).encode()
 
 
+@lru_cache(maxsize=256)
+def _encode_small(content: bytes, itemsize: int) -> bytes:
+    return bytes(_BLOSC.encode(np.frombuffer(content, f"u{itemsize}")))
+
+
+def _encode(chunk: NDArray[Any]) -> bytes:
+    if chunk.nbytes < _SMALL // 8:
+        return _encode_small(chunk.tobytes(), chunk.itemsize)
+    return bytes(_BLOSC.encode(np.ascontiguousarray(chunk)))
+
+
 class StoreWriter:
     """Adds groups of arrays to a new store, in a thread of its own."""
 
@@ -81,8 +92,7 @@ class StoreWriter:
             self._file.write(f"{group}/{name}/.zarray", about)
             for index, chunk in enumerate(([array] if whole else array) if array.size else ()):
                 key = f"{group}/{name}/{index}" + ".0" * (array.ndim - 1)
-                content = _BLOSC.encode(np.ascontiguousarray(chunk)) if chunks else chunk.tobytes()
-                self._file.write(key, content)
+                self._file.write(key, _encode(chunk) if chunks else chunk.tobytes())
 
     def _require(self, group: str) -> None:
         if group not in self._groups:
