@@ -77,8 +77,10 @@ def _observed(database: Database, campaign: Campaign) -> _Found:
         build = setup["build"] if setup["kind"] == "run" else ""
         if setup["outcome"] != "completed" and (build in ran or not build):
             continue
-        yield from (("machine", build, *pair) for pair in setup.get("machine", {}).items())
-        yield from (("package", "", *pair) for pair in setup.get("packages", {}).items())
+        for name, value in setup.get("machine", {}).items():
+            yield "machine", build, name, value
+        for name, value in setup.get("packages", {}).items():
+            yield "package", "", name, value
         for pin in setup.get("executables", ()):
             path = pin["path"] if pin["path"].startswith("/") else f"{IN_RUN}{pin['path']}"
             yield "executable", setup["build"], path, pin["sha256"]

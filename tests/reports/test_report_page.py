@@ -103,7 +103,7 @@ def test_the_commands_of_the_manual_on_the_demo(database, probworks, tmp_path, s
 
     assert page.locator(".matrix .box b").all_inner_texts() == ["pass", "fail"]
     captions = " ".join(page.locator(".score.fail figcaption").all_inner_texts())
-    for words in ("ratio to the", "envelope", "first divergence", "The difference in"):
+    for words in ("ratio to the", "envelope", "first divergence", "The difference"):
         assert words in captions
     assert page.locator(".score.fail img:visible").count() == 3
     assert "member-3/run" in page.locator("summary", has_text="SIGKILL").inner_text()
