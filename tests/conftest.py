@@ -1,6 +1,7 @@
 """Fixtures for all tests. A test file's own helpers live beside it."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,7 @@ settings.load_profile("seeded")
 BIN = Path(sys.executable).parent
 os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin, and starve the other tests
 
 
 @pytest.fixture
@@ -71,12 +73,27 @@ def database(home):
         yield opened
 
 
+def lacking(reason):
+    """Skip a test for want of a program; under `.ci/run`, which installs them, fail it."""
+    (pytest.fail if os.environ.get("PROBWORKS_NO_SKIPS") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        lacking("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking"]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
 @pytest.fixture
 def new_cluster(monkeypatch):
     """Start a private SLURM with extra lines of configuration; commands of the test reach it."""
     if missing := missing_programs():
-        reason = f"SLURM is not installed (no {missing[0]}); Debian has it as slurm-wlm and munge"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        lacking(f"SLURM is not installed (no {missing[0]}); Debian has it as slurm-wlm and munge")
     with ExitStack() as stack:
 
         def start(**settings):

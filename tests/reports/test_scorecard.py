@@ -1,7 +1,6 @@
 """Scorecards of real result files: their numbers, their picture, and their page in a browser."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.colors import to_hex
 from matplotlib.image import imread
-from playwright.sync_api import sync_playwright
 from scipy import stats
 
 from benchmarks import interval_coverage
@@ -284,15 +282,6 @@ def test_hac_intervals_keep_their_level_on_correlated_starts_where_iid_ones_do_n
     # Ignoring a correlation of 0.6 halves the standard error: (1 - 0.6) / (1 + 0.6) is 1/4.
     assert covered["t_iid"] == pytest.approx(2 * stats.norm.cdf(1.96 / 2) - 1, abs=0.06)
     assert marked["t_hac"] < 0.12 < 0.9 < marked["t_hac, uncontrolled"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking"]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
 @pytest.fixture
