@@ -14,7 +14,7 @@ from ..science.settings import validate
 from ..tasks.order import Order
 from .definition import Definition, Ensemble
 from .plan import Plan
-from .steering import redo, require_workflow
+from .steering import redo, require_workflow, reread_sources
 from .submit import fill
 
 
@@ -71,6 +71,7 @@ def extend(database: Database, campaign: Campaign, members: int) -> int:
         source="--members",
         folder=folder,
     )
+    reread_sources(database, campaign, [campaign["reference"] or ""])
     plan = Plan(name, Path(campaign["directory"]), definition)
     freezer = fill(plan, folder, campaign["builds"], lambda: database)
     if plan.runs() == campaign["runs"]:

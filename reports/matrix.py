@@ -9,6 +9,8 @@ from .cells import gravest_first
 
 _ON_THE_PAGE = 10
 """Columns."""
+_IN_VIEW = 24
+"""Rows."""
 
 Place = tuple[str, str, str]
 """Experiment, build and check."""
@@ -45,7 +47,10 @@ def _box(indices: Sequence[int], scores: Sequence[ScoreRecord], pending: bool) -
 
 
 def matrix(scores: Sequence[ScoreRecord], pending: Iterable[Place]) -> Matrix:
-    """Give a row to each experiment, those that need attention first; if one, to each build."""
+    """Give a row to each experiment, those that need attention first.
+
+    If there is only one, or that would be too wide and this is not too long, each build has a row.
+    """
     found: dict[Place, list[int]] = {}
     for index, score in enumerate(scores):
         found.setdefault((score.experiment, score.build, score.check), []).append(index)
@@ -53,11 +58,16 @@ def matrix(scores: Sequence[ScoreRecord], pending: Iterable[Place]) -> Matrix:
     found |= {place: [] for place in waiting if place not in found}
     boxes = {place: _box(own, scores, place in waiting) for place, own in found.items()}
     experiments, builds, checks = (list(dict.fromkeys(p[i] for p in found)) for i in range(3))
-    if len(experiments) == 1:
-        rows = [(b, [boxes.get((experiments[0], b, check)) for check in checks]) for b in builds]
-        return Matrix("Build", (), checks, rows, roomy=len(checks) <= 3)
-
     used = {place[1:] for place in found}
+    pairs = [(e, b) for e in experiments for b in builds if any((e, b, c) in found for c in checks)]
+    if (single := len(experiments) == 1) or (len(used) > _ON_THE_PAGE and len(pairs) <= _IN_VIEW):
+        rows = [
+            (b if single else f"{e} / {b}", [boxes.get((e, b, check)) for check in checks])
+            for e, b in pairs
+        ]
+        corner = "Build" if single else "Experiment / build"
+        return Matrix(corner, (), checks, rows, roomy=single and len(checks) <= 3)
+
     if len(used) > _ON_THE_PAGE:  # those to the right must be scrolled to
         troubled = {place[1] for place, box in boxes.items() if box.outcome in ("fail", "error")}
         builds.sort(key=lambda build: build not in troubled)

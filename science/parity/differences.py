@@ -179,7 +179,8 @@ class Comparison:
 
 
 def place_text(at: Place) -> str:
-    return ", ".join(f"{name}={value}" for name, value in at.items()) or "its only cell"
+    shown = {name: float(f"{v:.15g}") if isinstance(v, float) else v for name, v in at.items()}
+    return ", ".join(f"{name}={value}" for name, value in shown.items()) or "its only cell"
 
 
 def label(value: Any) -> Any:

@@ -128,6 +128,13 @@ def test_an_attempt_is_recorded_with_what_it_cost_and_what_it_ran(project, datab
     assert 200e6 < attempt["peak_memory_bytes"] < 260e6
     assert small["peak_memory_bytes"] < 20e6 and small["seed"] != 0
 
+    subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "mended"], check=True)
+    project.call("rerun", "port", "--build", "gpu", "--wait")
+
+    mended = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    view = project.json("status", "port")
+    assert [attempt["revision"] for attempt in attempts(view, "gpu")] == [revision, mended]
+
 
 def test_ctrl_c_leaves_a_campaign_that_goes_on_as_it_was_submitted(project):
     (project.folder / "choice").write_text("m0.nc")
