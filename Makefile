@@ -2,12 +2,12 @@ PYTHON ?= $(shell command -v python3.11 || echo python3)
 SHARED ?= ../shared
 BIN := .venv/bin
 
-.PHONY: install demo test lint conformance bench chaos
+.PHONY: install demo test lint conformance bench chaos lock test-oldest
 install: .venv/installed
 
-.venv/installed: pyproject.toml setup.py
+.venv/installed: pyproject.toml setup.py requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
 	touch $@
 
 demo: install
@@ -32,3 +32,17 @@ bench: install
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# The newest versions that pyproject.toml allows become the locked ones.
+lock:
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip freeze --exclude-editable > requirements.lock
+	touch .venv/installed
+
+# The tests, on the oldest versions that pyproject.toml allows.
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	sed -nE 's/.*"([A-Za-z0-9._-]+)>=([0-9.]+).*/\1==\2.*/p' pyproject.toml | grep -v setuptools > .venv-oldest/oldest.txt
+	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/oldest.txt --editable '.[dev]'
+	.venv-oldest/bin/pytest --numprocesses 5 --dist worksteal $(ARGS)
