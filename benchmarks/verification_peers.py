@@ -44,7 +44,7 @@ def _their_metrics(config):
         return events(spatial.FSS(WINDOWS))
 
     def normal():
-        return _open(config["climatology"])
+        return _open(config["climatology"]).load()
 
     mean = w.EnsembleMean("predictions", "number")
     makers = {
@@ -90,7 +90,10 @@ def _their_bootstrap(method, metrics, state):
 
 
 def weatherbenchx(job, config, starts_in_a_chunk="12"):
-    """Its fastest way: a plain loop over large chunks, with neither Beam nor dask."""
+    """Its fastest way: a plain loop without Beam or dask, the truth and climatology in memory.
+
+    Left on disk, those two make it five times slower.
+    """
     from weatherbenchX import aggregation, binning, interpolations, weighting
     from weatherbenchX.data_loaders import xarray_loaders
     from weatherbenchX.metrics import base
@@ -112,7 +115,7 @@ def weatherbenchx(job, config, starts_in_a_chunk="12"):
         )
         bins, weights, dims = [*bins, binning.ByExactCoord("lead_time")], [], ["index"]
     else:
-        truth = xarray_loaders.TargetsFromXarray(ds=_open(config["truth"]), **shared)
+        truth = xarray_loaders.TargetsFromXarray(ds=_open(config["truth"]).load(), **shared)
     if job == "fss":
         bins, weights = [], []
     forecast = xarray_loaders.PredictionsFromXarray(ds=dataset, **shared)
