@@ -48,11 +48,11 @@ def table(folders: tuple[Path, ...], members: int, draws: int) -> None:
         labelled = rates.read_runs(folder)
         pools = sorted({label.kind for label in labelled if label.kind.startswith("member")})
         for pool in pools:
-            ours, theirs = map(
-                rates.column, rates.outcomes(labelled, pool, members, draws).values()
-            )
+            found, stated = rates.outcomes(labelled, pool, members, draws)
+            ours, theirs = map(rates.column, found.values())
             title = folder.name + f", {pool.removeprefix('member_')}" * (len(pools) > 1)
-            columns[title] = {row: f"{ours[row]} / {theirs[row]}" for row in ours}
+            columns[title] = {"stated false alarms, %": f"{100 * stated:.1f} / -"}
+            columns[title] |= {row: f"{ours[row]} / {theirs[row]}" for row in ours}
     titles = dict.fromkeys(row for column in columns.values() for row in column)
     rows = [[row, *(column.get(row, "") for column in columns.values())] for row in titles]
     click.echo(markdown(["", *columns], rows))

@@ -78,8 +78,13 @@ def _reference(runs: dict[Label, Run]) -> Run:
     return next(run for label, run in runs.items() if label.kind == "reference")
 
 
-def outcomes(runs: dict[Label, Run], pool: str, members: int, draws: int) -> dict[str, Outcomes]:
-    """Judge the other members of the pool, and all builds, by each of `draws` ensembles."""
+def outcomes(
+    runs: dict[Label, Run], pool: str, members: int, draws: int
+) -> tuple[dict[str, Outcomes], float]:
+    """Judge the other members of the pool, and all builds, by each of `draws` ensembles.
+
+    Also gives the mean of the false-alarm rates that these ensembles state.
+    """
     base, rng = _reference(runs), np.random.default_rng(2027)
     own = [label for label in runs if label.kind == pool]
     own = [label for label in own if runs[label].projections or not base.projections]
@@ -87,6 +92,7 @@ def outcomes(runs: dict[Label, Run], pool: str, members: int, draws: int) -> dic
         label for label in runs if label.kind.startswith("benign") or label.expected == "fail"
     ]
     found: dict[str, Outcomes] = {rule: defaultdict(list) for rule in RULES}
+    stated = []
     for _ in range(draws):
         shuffled = [own[n] for n in rng.permutation(len(own))]
         chosen = {label.run: runs[label] for label in shuffled[:members]}
@@ -96,12 +102,13 @@ def outcomes(runs: dict[Label, Run], pool: str, members: int, draws: int) -> dic
         for reference in map(Reference, (base, Run(base.stats))):
             calibration = calibrate(reference, readers, amplitude=own[0].size)
             ensembles[bool(reference.projections)] = (reference, calibration)
+        stated.append(ensembles[bool(base.projections)][1].false_alarm_rate)
         for label in (*shuffled[members:], *builds):
             run = runs[label]
             found["calibrated"][label].append(judge(*ensembles[bool(run.projections)], run).outcome)
             passed = check_stats(base.stats, run.stats, tolerances.tolerances, factor=5).passed
             found["probtest"][label].append("pass" if passed else "fail")
-    return found
+    return found, float(np.mean(stated))
 
 
 def _share(found: Outcomes, labels: Sequence[Label], outcome: str = "fail") -> float:

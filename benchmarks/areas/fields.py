@@ -31,6 +31,14 @@ from pathlib import Path
 from probworks.science.fields.summary import summarise
 summarise(Path("run"), [{"pattern": "*.nc", "type": "cells"}]).write(Path("ours.csv"))
 """
+AS_TASK = """
+from pathlib import Path
+from probworks.tasks.checks.ensemble_steps import write_stats
+from probworks.tasks.step import Done, Job
+params = {"outputs": [{"pattern": "*.nc", "type": "cells"}], "projections": True}
+write_stats(Job(Path("step"), params, {"run": [Done(Path("run"), Path("log"), {})]}))
+Path("step/stats.csv").replace("ours.csv")
+"""
 AS_MEMBERS = """
 from pathlib import Path
 from probworks.science.fields.perturb import perturb_file
@@ -116,6 +124,7 @@ def _stats_cases(setting: Setting, plain: Layout) -> Iterator[Case]:
         "masked lat-lon": (replace(few, grid={"lat": cells // 360, "lon": 360}), 2),
         "chunks of all levels": (replace(few, storage={"chunksizes": (1, plain.levels, cells)}), 2),
         "chunks that split rows": (replace(few, storage=spanning), 2),
+        "deflated, default chunks": (replace(few, storage={"zlib": True, "complevel": 1}), 2),
         "300 small files": (Layout(300, 10, {"ncells": 500}), 2),
     }
     for name, (layout, target) in layouts.items():
@@ -125,7 +134,9 @@ def _stats_cases(setting: Setting, plain: Layout) -> Iterator[Case]:
             yield case
             if name == "NetCDF4":
                 yield replace(case, name="stats in Python", ours=[sys.executable, "-c", IN_PYTHON])
-                yield _stats(folder, "projections", layout, min(4, case.target), "--projections")
+                case = _stats(folder, "projections", layout, min(4, case.target), "--projections")
+                yield case
+                yield replace(case, name="stats as a task", ours=[sys.executable, "-c", AS_TASK])
 
 
 def _ensemble_cases(setting: Setting, layout: Layout) -> Iterator[Case]:

@@ -127,7 +127,8 @@ def judge(
         row, kind = divmod(int(ratios[:, step].argmax()), ratios.shape[2])
         relative, ratio = float(distances[row, step, kind]), float(ratios[row, step, kind])
         difference = relative * float(reference.size[row])
-        return Divergence(*reference.rows[row], step, DISTANCES[kind], difference, relative, ratio)
+        file_id, name, level = reference.rows[row]
+        return Divergence(file_id, name, level, step, DISTANCES[kind], difference, relative, ratio)
 
     by_variable = reference.largest(ratios.max(axis=2))
     by_step = by_variable.max(axis=0)
