@@ -100,7 +100,7 @@ def claim(database: Database, wanted: Sequence[tuple[Task, Claim, str]], state: 
 
 
 def _while_flying(task: Task) -> dict[str, Any]:
-    launches = [] if task.launch_id is None else task.launch_id
+    launches: list[int] | int = [] if task.launch_id is None else task.launch_id
     return {"fw_id": task.fw_id, "launches": launches, "state": {"$in": [*FLYING, task.state]}}
 
 

@@ -4,6 +4,7 @@ import json
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from fireworks import Firework, PyTask, Workflow
 
@@ -33,7 +34,9 @@ def campaign_workflow(file: str | Path, launchpad: str | Path | None = None) -> 
         spec = {**rocket_spec(order), "probworks": {}}
         tasks = [PyTask(task) for task in spec.pop("_tasks")]
         made[name] = Firework(tasks, spec, name, parents=[made[p] for p in plan.parents[name]])
-    cells = [{**cell, "folder": plan.orders[cell["step"]].folder} for cell in plan.cells]
+    cells: list[dict[str, Any]] = [
+        {**cell, "folder": plan.orders[cell["step"]].folder} for cell in plan.cells
+    ]
     conclusion = PyTask(
         func=f"{rocket.__name__}.{rocket.conclude.__name__}",
         args=[json.dumps(cells)],

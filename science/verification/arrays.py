@@ -1,7 +1,6 @@
 """The common scores on bare arrays, as sums that add key by key and store as JSON."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 

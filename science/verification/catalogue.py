@@ -13,8 +13,9 @@ from ..errors import ProbworksError
 from ..settings import mistake, unknown_name
 from ..userfile import import_file, users_code
 from . import api
+from .gridded import Gridded
 from .inference import Method
-from .loaders import Gridded, Loader
+from .loader import Loader
 from .metric import Metric, Transform
 from .weights import Factor
 

@@ -15,7 +15,8 @@ from .blocks import blaming
 from .catalogue import BINS, LOADERS, METHODS, METRICS, STEPS, TRANSFORMS, WEIGHTS, Catalogue, Entry
 from .engine import Evaluation
 from .inference import Method
-from .loaders import Loader, Newest
+from .loader import Loader
+from .loaders import Newest
 from .metric import Metric, Missing
 from .times import duration, instant, series
 

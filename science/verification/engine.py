@@ -18,8 +18,9 @@ from .aggregation import Aggregation
 from .bins import by_value
 from .blocks import blaming, block_sums, require_reduced
 from .field import LEAD, LEVEL, REPORT, START, Array, Field, stack
+from .gridded import Gridded
 from .grids import HORIZONTAL, conform, describe, same_points
-from .loaders import Gridded, Loader
+from .loader import Loader
 from .metric import COMPONENT, Climate, Metric, Pair
 from .state import Key, State, total
 from .times import duration, instant, series

@@ -13,7 +13,7 @@ from ..errors import ProbworksError
 from ..fields.variable import reading
 from ..settings import unknown_name
 from .field import LATITUDE, LEAD, LONGITUDE, REPORT, START, VALID, Array, Field, listed, plain
-from .loaders import Layout, Loader
+from .loader import Layout, Loader
 from .stores import matching
 from .times import HOUR, duration, instant
 from .weights import OCCASION
