@@ -21,6 +21,7 @@ from .distances import Reference, Run
 from .members import Members
 from .options import ALPHA, FEWEST_MEMBERS
 from .scales import Scales, Storage, infer_storage, scores
+from .switches import jumping_together, left_out_scores
 
 PILOT = 25
 """Members whose median tells what is usual, and so which members are outliers."""
@@ -75,12 +76,6 @@ class Calibration:
                 raise ProbworksError(f"{path} was written by a newer version of probworks.")
             about["diagnosis"] = Diagnosis(**about["diagnosis"])
             return Calibration(stored["threshold"], stored["envelope"], **about)
-
-
-def departure(reference: Reference, distances: Floats) -> Floats:
-    """Give `[variable, step]`: the largest distance on any level, relative to the variable."""
-    absolute = reference.largest(distances.max(axis=2) * reference.size[:, None])
-    return absolute / reference.variable_size[:, None]
 
 
 def _pilot(members: Members, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
@@ -144,7 +139,7 @@ def calibrate(
     census = Census(reference, members.signed(names[0]).shape, amplitude)
     pilot = _pilot(members, names, census.sums.shape)
     # An overstated amplitude would raise every floor, so the members have the last word.
-    seen = float(np.median([departure(reference, member).max() for member in pilot]))
+    seen = float(np.median([reference.departure(member).max() for member in pilot]))
     storage = infer_storage(reference) if storage is None else storage
     scales = Scales(reference, min(amplitude, 10 * seen) or amplitude, storage)
     middle = (len(pilot) - 1) // 2
@@ -154,7 +149,7 @@ def calibrate(
     del pilot
 
     digests: set[bytes] = set()
-    envelope = np.zeros((2, len(reference.variables), reference.steps))
+    onsets: dict[str, int] = {}
     for name in names:
         signed = members.signed(name)
         distances, digest = np.abs(signed), _digest(signed)
@@ -165,22 +160,25 @@ def calibrate(
             census.repeated.append(name)
         elif excess.max() > 1:
             census.outliers[name] = (int(excess.argmax()), float(excess.max()) * OUTLIER)
+            outside = reference.largest((distances / usual).max(axis=2)) > far[:, None]
+            onsets[name] = int(outside.any(axis=0).argmax())
         else:
-            reached = departure(reference, distances)
-            envelope[0] = np.minimum(envelope[0], reached) if census.used else reached
-            envelope[1] = np.maximum(envelope[1], reached)
             census.add(name, signed)
         digests.add(digest)
+    # A member that is far out from the start may have run with another build or input.
+    late = [name for name, step in onsets.items() if step > 0]
+    for name in jumping_together(members, census, scales, late):
+        census.switched[name] = census.outliers.pop(name)[0], onsets[name]
+        census.add(name, members.signed(name))
 
     count = len(census.used)
     limits = np.full(len(reference.variables), LOWEST_LIMIT)
     if count >= FEWEST_MEMBERS:
-        left_out = np.empty((count, len(limits)))
-        for n, name in enumerate(census.used):
-            distances = np.abs(members.signed(name))
-            others = np.sqrt(np.maximum(census.squares - distances**2, 0) / (count - 1))
-            left_out[n] = scores(reference, distances, scales.widen(others))
-        limits = _limits(left_out, alpha)
+        left_out = [
+            left_out_scores(reference, scales, members.signed(name), census.squares, count)
+            for name in census.used
+        ]
+        limits = _limits(np.array(left_out), alpha)
     weak = hardly_reached(census, scales)
     leniency = LENIENCY if weak.any() else 1.0
     faint = bool((scales.amplitude < FAINT * scales.resolution[weak]).any())
@@ -188,4 +186,4 @@ def calibrate(
     # The floor is known, not estimated, so it takes no more than the lowest limit.
     threshold = leniency * limits * scales.widen(census.spread(), LOWEST_LIMIT / limits)
     diagnosis = diagnose(census, scales, threshold)
-    return Calibration(threshold, envelope, diagnosis, alpha, leniency, faint)
+    return Calibration(threshold, census.envelope, diagnosis, alpha, leniency, faint)

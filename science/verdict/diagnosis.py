@@ -61,8 +61,14 @@ class Census:
         self.repeated: list[str] = []
         self.outliers: dict[str, tuple[int, float]] = {}
         """The variable in which each stands out, and how many times the usual distance."""
+        self.switched: dict[str, tuple[int, int]] = {}
+        """The variable and the step at which each of these usable members jumps."""
+        self.envelope = np.zeros((2, len(reference.variables), reference.steps))
 
     def add(self, name: str, signed: Floats) -> None:
+        reached = self.reference.departure(np.abs(signed))
+        self.envelope[0] = np.minimum(self.envelope[0], reached) if self.used else reached
+        self.envelope[1] = np.maximum(self.envelope[1], reached)
         self.used.append(name)
         self.sums += signed
         self.squares += signed * signed
@@ -205,6 +211,11 @@ def diagnose(census: Census, scales: Scales, threshold: Floats) -> Diagnosis:
         for name, (variable, times) in census.outliers.items()
     ]
     note("outlier", list(census.outliers), "outlier members, set aside", outliers)
+    jumps = [
+        f"{reference.name(n)} at step {step}" for n, step in sorted({*census.switched.values()})
+    ]
+    text = f"{len(census.switched)} members jump alike, as at a switch, so the limits widen from"
+    note("switch", list(census.switched), text, jumps)
     written = reference.anywhere(reference.present).sum(axis=1)
     file_ids = np.unique([file_id for file_id, _ in reference.variables], return_inverse=True)[1]
     longest = np.zeros(len(written), dtype=int)

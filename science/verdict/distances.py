@@ -104,6 +104,11 @@ class Reference:
             gaps = gaps or [f"projections: {gap}" for gap in projections.gaps]
         return Measured(signed, gaps, stats.untested)
 
+    def departure(self, distances: Floats) -> Floats:
+        """Give `[variable, step]`: the largest distance on any level, relative to the variable."""
+        absolute = self.largest(distances.max(axis=2) * self.size[:, None])
+        return absolute / self.variable_size[:, None]
+
     def magnitudes(self) -> Floats:
         """Give the distances of a run whose every value is off by 100 %."""
         own = np.abs(self.values) / self.size[:, None, None]

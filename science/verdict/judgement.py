@@ -8,12 +8,12 @@ import numpy as np
 
 from ..ensemble.coverage import counted, place, some
 from ..ensemble.tables import Floats, Height
-from .calibrated import Calibration, departure
+from .calibrated import Calibration
 from .diagnosis import Diagnosis
 from .distances import DISTANCES, Reference, Run
 from .scales import sustained
 
-BLIND = ("empty", "brief", "saturated", "rounded")
+BLIND = ("empty", "brief", "saturated", "rounded", "switch")
 """The findings that make a pass cover less than it seems to."""
 JUMP = 4.0
 """A run that leaves its limits by less than this crept over them, which no switch does."""
@@ -172,5 +172,5 @@ def judge(
         projections=projections,
         marginal=marginal,
         ratios=by_variable,
-        departure=departure(reference, distances),
+        departure=reference.departure(distances),
     )

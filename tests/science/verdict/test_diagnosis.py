@@ -24,15 +24,37 @@ def test_an_outlier_is_named_and_hides_no_error_of_its_own_size():
     assert ensemble.calibration.false_alarm_rate == pytest.approx(0.01 + 1 / 20)
 
 
-def test_where_many_members_jump_a_like_jump_gets_no_verdict_but_a_drift_fails():
-    def flipped(given, size=1e-6):
-        return scaled(given, "T", size, np.s_[1, 4:, 5])
+def flipped(given, size=1e-6, step=4, name="T"):
+    return scaled(given, name, size, np.s_[1, step:, 5])
 
+
+def test_a_switch_that_many_members_flip_widens_the_limits_only_there_and_says_so():
     ensemble = Ensemble(BASE, [*MEMBERS[:15], *map(flipped, MEMBERS[15:])])
-    drift = scaled(BASE, "T", 2 * ensemble.visible["T"]["whole_field"])
+    wrong = [flipped(PORT, 1e-3), flipped(PORT, step=0), flipped(PORT, name="u")]
 
-    assert "5 members jump as far" in ensemble.judge(flipped(PORT)).summary
-    outcomes = [ensemble.judge(r).outcome for r in (PORT, flipped(PORT), flipped(PORT, 1), drift)]
+    alike = ensemble.judge(flipped(PORT))
+
+    assert ensemble.findings == {"switch": ["m16", "m17", "m18", "m19", "m20"]}
+    assert alike.outcome == "pass" and "widen from: T at step 4" in alike.summary
+    assert {ensemble.judge(r).outcome for r in [*wrong, scaled(PORT, "T", 1e-12)]} == {"fail"}
+
+
+def test_members_that_jump_each_in_its_own_way_widen_nothing():
+    odd = [flipped(MEMBERS[n], name=name) for n, name in enumerate(["T", "u", "q"])]
+
+    ensemble = Ensemble(BASE, [*odd, *MEMBERS[3:]])
+
+    assert ensemble.findings == {"outlier": ["m1", "m2", "m3"]}
+    assert ensemble.judge(flipped(PORT, 1e-8)).outcome != "pass"
+
+
+def test_where_many_members_are_far_out_at_once_a_like_run_gets_no_verdict_but_a_drift_fails():
+    ensemble = Ensemble(BASE, [*MEMBERS[:15], *(flipped(m, step=0) for m in MEMBERS[15:])])
+    drift = scaled(BASE, "T", 2 * ensemble.visible["T"]["whole_field"])
+    alike = flipped(PORT, step=0)
+
+    assert "5 members jump as far" in ensemble.judge(alike).summary
+    outcomes = [ensemble.judge(r).outcome for r in (PORT, alike, flipped(PORT, 1), drift)]
     assert outcomes == ["pass", "error", "fail", "fail"]
 
 
