@@ -12,6 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from probworks.cli.main import program
+from probworks.cli.verify import combine
 from probworks.launcher.definition import read_definition
 from tests.project import outcomes
 
@@ -50,6 +51,8 @@ def test_commands_and_their_options_exist(page):
                     found = command.get_command(click.Context(command), word)
                     assert found or command is not program, line
                     command = found or command
+                elif word == "combine":
+                    command = combine
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/campaigns.md"])

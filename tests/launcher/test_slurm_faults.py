@@ -185,7 +185,8 @@ def test_jobs_that_are_refused_or_can_never_start_are_reported_with_slurms_reaso
     said = {score["build"]: score["summary"] for score in view["scores"]}
     assert outcomes(view)["gpu"] == "pass"
     assert "invalid partition" in said["nowhere"].lower()
-    assert "PartitionTimeLimit" in said["endless"]
+    # SLURM gives the second reason until its scheduler has looked at the job.
+    assert said["endless"].endswith(("PartitionTimeLimit", "PartitionConfig"))
     assert "Memory specification" in said["huge"]
     until(lambda: not slurm.jobs())
 

@@ -137,7 +137,7 @@ def test_an_ambiguous_date_is_not_guessed(folder, iso):
         (CLEAN[:-10], "line 5: 3 cells, but the header has 4"),
         (CLEAN.replace(",q", ",h"), "two columns named 'h'"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-5], "Cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-5], "Cannot read"),
         (b"PAR1 and no more", "Parquet"),
     ],
 )
