@@ -42,7 +42,7 @@ def stock(members: int, workers: int, file: str) -> None:
         return Firework(PyTask(func="os.getpid"), parents=parents)
 
     def launch() -> None:
-        rapidfire(LaunchPad.from_file(file), m_dir="stock", sleep_time=1, strm_lvl="ERROR")
+        rapidfire(LaunchPad.from_file(file), m_dir=str(folder), sleep_time=1, strm_lvl="ERROR")
 
     runs = [task([]) for _ in range(members)]
     stats = [task([run]) for run in runs]
@@ -50,7 +50,8 @@ def stock(members: int, workers: int, file: str) -> None:
     launchpad = LaunchPad.from_file(file)
     launchpad.reset("", require_password=False, max_reset_wo_password=10**6)
     launchpad.add_wf(Workflow([*runs, *stats, tolerance, task([tolerance])]))
-    Path("stock").mkdir(exist_ok=True)
+    folder = Path("stock").absolute()
+    folder.mkdir(exist_ok=True)
     processes = [Process(target=launch) for _ in range(workers)]
     for process in processes:
         process.start()

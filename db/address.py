@@ -1,5 +1,6 @@
 """Where a launchpad is: FireWorks' launchpad file, found as FireWorks finds it."""
 
+import atexit
 import os
 import re
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pymongo
+from pymongo.synchronous import monitor
 
 from ..science.errors import ProbworksError
 
@@ -15,6 +17,9 @@ _KEYS = {
     *("host", "port", "name", "username", "password", "authsource", "uri_mode"),
     *("mongoclient_kwargs", "logdir", "strm_lvl", "user_indices", "wf_user_indices"),
 }
+
+# At exit, pymongo would wait half a second for the sleeping threads of clients that are closed.
+atexit.unregister(getattr(monitor, "_shutdown_resources", print))
 
 
 @dataclass(frozen=True)
