@@ -4,6 +4,7 @@ import importlib
 import math
 import pkgutil
 import tempfile
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -40,6 +41,7 @@ def _row(label: str, case: Case, timings: dict[str, Timing]) -> tuple[float, str
 @click.option("--only", default="", help="Run the cases whose name holds this text.")
 @click.option("--seed", default=1, help="Seeds the values and the shapes of the inputs.")
 @click.option("--scale", default=1.0, help="Multiplies the size of the large inputs.")
+@click.option("--alone", is_flag=True, help="Leave out the peers, to see how we grow.")
 @click.option("--repeats", default=3)
 @click.option("--patience", default=4.0, help="A command slower than this, in s, runs once.")
 def main(
@@ -48,6 +50,7 @@ def main(
     only: str,
     seed: int,
     scale: float,
+    alone: bool,
     repeats: int,
     patience: float,
 ) -> None:
@@ -58,6 +61,7 @@ def main(
             setting = Setting(Path(scratch), seed, size == "large", scale)
             for case in importlib.import_module(f"{areas.__name__}.{area}").cases(setting):
                 if only in case.name:
+                    case = replace(case, peers={}) if alone else case
                     timings = measure(case, setting.folder, repeats, patience)
                     rows.append(_row(f"{case.name} ({size})", case, timings))
                     click.echo(rows[-1][1], err=True)

@@ -56,6 +56,8 @@ def cases(setting: Setting) -> Iterator[Case]:
         lpad = [Path(sys.executable).with_name("lpad"), "-l", launchpad.strip(), "get_wflows"]
         if subprocess.run([*probworks, "status", "copy"], capture_output=True).returncode == 0:
             peers = {"lpad": [*lpad, "-n", "copy", "-m", "1"]}
-            yield Case(f"status, {members:,} members", [*probworks, "status", "copy"], peers)
+            for words in ["status"], ["status", "--json"]:
+                name = f"{' '.join(words)}, {members:,} members"
+                yield Case(name, [*probworks, *words, "copy"], peers)
     finally:
         subprocess.run([*probworks, "db", "stop"], cwd=setting.folder, capture_output=True)
