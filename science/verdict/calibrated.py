@@ -9,6 +9,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -78,21 +79,29 @@ class Calibration:
             return Calibration(stored["threshold"], stored["envelope"], **about)
 
 
-def _pilot(members: Members, names: Sequence[str], shape: tuple[int, ...]) -> Floats:
-    """Sort out copies until enough distinct members are found, and give their distances."""
-    found: dict[bytes, Floats] = {}
-    stride = max(1, len(names) // PILOT)
-    for name in (name for start in range(stride) for name in names[start::stride]):
+def _pilot(members: Members) -> list[str]:
+    """Sort out copies until enough distinct members are found."""
+    found: dict[bytes, str] = {}
+    stride = max(1, len(members.names) // PILOT)
+    for name in (name for start in range(stride) for name in members.names[start::stride]):
         signed = members.signed(name)
         if signed.any():
-            found.setdefault(_digest(signed), np.abs(signed))
+            found.setdefault(_digest(signed), name)
         if len(found) == PILOT:
             break
-    return np.array([*found.values()] or [np.zeros(shape)])
+    return [*found.values()] or members.names[:1]
+
+
+def _median(members: Members, names: Sequence[str]) -> Floats:
+    stack, middle = np.empty((len(names), *members.shape)), (len(names) - 1) // 2
+    for distances, name in zip(stack, names, strict=True):
+        np.abs(members.signed(name), out=distances)
+    stack.partition(middle, axis=0)
+    return np.array(stack[middle])
 
 
 def _digest(signed: Floats) -> bytes:
-    return hashlib.sha1(signed.tobytes(), usedforsecurity=False).digest()
+    return hashlib.sha1(signed.data, usedforsecurity=False).digest()
 
 
 def student_quantile(freedom: int, tail: float) -> float:
@@ -119,38 +128,21 @@ def _limits(left_out: Floats, alpha: float) -> Floats:
     return limits * max(1.0, float(ranked[-beyond])) if beyond else limits
 
 
-def calibrate(
-    reference: Reference,
-    readers: Mapping[str, Callable[[], Run]],
-    *,
-    amplitude: float,
-    alpha: float = ALPHA,
-    storage: Mapping[Variable, Storage] | None = None,
-    processes: int = 1,
-) -> Calibration:
-    """Derive the limits from the members, each given by its name and a function that reads it.
-
-    Time is linear in the members and memory bounded. Copies and outliers are set aside, because
-    either would make the limits wrong. With too few others, only the diagnosis is of use.
-    More `processes` are forked, so they suit only a caller that runs no threads.
-    """
-    members, names = Members(reference, readers), list(readers)
-    members.read_ahead(processes)
-    census = Census(reference, members.signed(names[0]).shape, amplitude)
-    pilot = _pilot(members, names, census.sums.shape)
+def _take_census(
+    reference: Reference, members: Members, amplitude: float, storage: Mapping[Variable, Storage]
+) -> tuple[Census, Scales]:
+    """Tell usable members from copies and outliers."""
+    census, pilot = Census(reference, members.shape, amplitude), _pilot(members)
     # An overstated amplitude would raise every floor, so the members have the last word.
-    seen = float(np.median([reference.departure(member).max() for member in pilot]))
-    storage = infer_storage(reference) if storage is None else storage
-    scales = Scales(reference, min(amplitude, 10 * seen) or amplitude, storage)
-    middle = (len(pilot) - 1) // 2
-    usual = scales.widen(np.partition(pilot, middle, axis=0)[middle])
-    usual_scores = np.median([scores(reference, member, usual) for member in pilot], axis=0)
-    far = OUTLIER * np.maximum(usual_scores, 1)
-    del pilot
+    seen = np.median([reference.departure(np.abs(members.signed(name))).max() for name in pilot])
+    scales = Scales(reference, min(amplitude, 10 * float(seen)) or amplitude, storage)
+    usual = scales.widen(_median(members, pilot))
+    usual_scores = [scores(reference, np.abs(members.signed(name)), usual) for name in pilot]
+    far = OUTLIER * np.maximum(np.median(usual_scores, axis=0), 1)
 
     digests: set[bytes] = set()
     onsets: dict[str, int] = {}
-    for name in names:
+    for name in members.names:
         signed = members.signed(name)
         distances, digest = np.abs(signed), _digest(signed)
         excess = scores(reference, distances, usual) / far
@@ -170,15 +162,37 @@ def calibrate(
     for name in jumping_together(members, census, scales, late):
         census.switched[name] = census.outliers.pop(name)[0], onsets[name]
         census.add(name, members.signed(name))
+    return census, scales
 
-    count = len(census.used)
-    limits = np.full(len(reference.variables), LOWEST_LIMIT)
-    if count >= FEWEST_MEMBERS:
-        left_out = [
-            left_out_scores(reference, scales, members.signed(name), census.squares, count)
-            for name in census.used
-        ]
-        limits = _limits(np.array(left_out), alpha)
+
+def calibrate(
+    reference: Reference,
+    readers: Mapping[str, Callable[[], Run]],
+    *,
+    amplitude: float,
+    alpha: float = ALPHA,
+    storage: Mapping[Variable, Storage] | None = None,
+    processes: int = 1,
+) -> Calibration:
+    """Derive the limits from the members, each given by its name and a function that reads it.
+
+    Time is linear in the members and memory bounded. Copies and outliers are set aside, because
+    either would make the limits wrong. With too few others, only the diagnosis is of use.
+    More `processes` are forked, so they suit only a caller that runs no threads.
+    """
+    with TemporaryFile() as scratch:
+        members = Members(reference, readers, scratch)
+        members.read_ahead(processes)
+        storage = infer_storage(reference) if storage is None else storage
+        census, scales = _take_census(reference, members, amplitude, storage)
+        count = len(census.used)
+        limits = np.full(len(reference.variables), LOWEST_LIMIT)
+        if count >= FEWEST_MEMBERS:
+            left_out = [
+                left_out_scores(reference, scales, members.signed(name), census.squares, count)
+                for name in census.used
+            ]
+            limits = _limits(np.array(left_out), alpha)
     weak = hardly_reached(census, scales)
     leniency = LENIENCY if weak.any() else 1.0
     faint = bool((scales.amplitude < FAINT * scales.resolution[weak]).any())

@@ -1,12 +1,16 @@
 """The members' distances from the reference, in bounded memory."""
 
+import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import IO
+
+import numpy as np
 
 from ..ensemble.tables import Floats
 from ..errors import NoVerdictError
 from .distances import Reference, Run
 
-CACHE_BYTES = 128 << 20
 _WORTH_FORKING = 4 << 20
 _forked: list["Members"] = []
 
@@ -16,36 +20,47 @@ def unfit_member(name: str, gap: str) -> NoVerdictError:
 
 
 class Members:
-    """Distances are kept while they fit the cache, and read again beyond that."""
+    """Each is read once, and its distances wait in a scratch file. On a full disk it is reread."""
 
-    def __init__(self, reference: Reference, readers: Mapping[str, Callable[[], Run]]) -> None:
-        self._reference, self._readers = reference, readers
-        self._kept: dict[str, Floats] = {}
+    def __init__(
+        self, reference: Reference, readers: Mapping[str, Callable[[], Run]], scratch: IO[bytes]
+    ) -> None:
+        self._reference, self._readers, self._file = reference, readers, scratch.fileno()
+        self.names = list(readers)
+        self._slots = {name: n for n, name in enumerate(readers)}
+        self._kept: set[str] = set()
+        self.shape = self.signed(self.names[0]).shape
 
     def signed(self, name: str) -> Floats:
         if name in self._kept:
-            return self._kept[name]
+            signed = np.empty(self.shape)
+            if os.preadv(self._file, [signed], self._slots[name] * signed.nbytes) == signed.nbytes:
+                return signed
         measured = self._reference.measure(self._readers[name]())
         if measured.gaps:
             raise unfit_member(name, measured.gaps[0])
-        if len(self._kept) * measured.signed.nbytes < CACHE_BYTES:
-            self._kept[name] = measured.signed
-        return measured.signed
+        signed = np.ascontiguousarray(measured.signed)
+        with suppress(OSError):
+            if (
+                os.pwrite(self._file, signed.data, self._slots[name] * signed.nbytes)
+                == signed.nbytes
+            ):
+                self._kept.add(name)
+        return signed
 
     def read_ahead(self, processes: int) -> None:
-        """Fill the cache from several processes, since parsing text holds Python's lock."""
-        first, *rest = self._readers
-        size = self.signed(first).nbytes
-        rest = rest[: CACHE_BYTES // size]
-        if processes > 1 and size * len(rest) > _WORTH_FORKING:
+        """Read from several processes, since parsing text holds Python's lock."""
+        rest = self.names[1:]
+        if processes > 1 and 8 * np.prod(self.shape) * len(rest) > _WORTH_FORKING:
             from concurrent.futures import ProcessPoolExecutor
             from multiprocessing import get_context
 
             count, fork = min(processes, len(rest), 8), get_context("fork")
             with ProcessPoolExecutor(count, fork, _forked.append, (self,)) as pool:
-                found = pool.map(_signed, rest, chunksize=1 + len(rest) // 64)
-                self._kept.update(zip(rest, found, strict=True))
+                kept = pool.map(Members._keep, rest, chunksize=1 + len(rest) // 64)
+                self._kept.update(name for name, done in zip(rest, kept, strict=True) if done)
 
-
-def _signed(name: str) -> Floats:
-    return _forked[0].signed(name)
+    @staticmethod
+    def _keep(name: str) -> bool:
+        _forked[0].signed(name)
+        return name in _forked[0]._kept

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from probworks.science.errors import NoVerdictError
-from probworks.science.verdict import members
+from probworks.science.verdict import calibrated, members
 from probworks.science.verdict.calibrated import student_quantile
 from tests.science.verdict.made import (
     CELLS,
@@ -196,9 +196,12 @@ def test_an_overstated_amplitude_does_not_let_errors_through():
     assert ensemble.judge(scaled(BASE, "T", 1e-10)).outcome == "fail"
 
 
-@pytest.mark.parametrize("limit", ["CACHE_BYTES", "_WORTH_FORKING"])
-def test_members_read_again_or_in_parallel_give_the_same_limits(ensemble, monkeypatch, limit):
-    monkeypatch.setattr(members, limit, 0)
+@pytest.mark.parametrize("scratch", ["kept", "/dev/full"])
+def test_members_read_in_parallel_or_again_give_the_same_limits(
+    ensemble, monkeypatch, tmp_path, scratch
+):
+    monkeypatch.setattr(members, "_WORTH_FORKING", 0)
+    monkeypatch.setattr(calibrated, "TemporaryFile", lambda: (tmp_path / scratch).open("w+b"))
 
     streamed = Ensemble(BASE, members_of(BASE), processes=2)
 
