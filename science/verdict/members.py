@@ -34,7 +34,10 @@ class Members:
     def signed(self, name: str) -> Floats:
         if name in self._kept:
             signed = np.empty(self.shape)
-            if os.preadv(self._file, [signed], self._slots[name] * signed.nbytes) == signed.nbytes:
+            if (
+                os.preadv(self._file, [signed.data], self._slots[name] * signed.nbytes)
+                == signed.nbytes
+            ):
                 return signed
         measured = self._reference.measure(self._readers[name]())
         if measured.gaps:
