@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from .. import __version__
-from ..science.errors import ProbworksError
+from ..science.errors import NoVerdictError, ProbworksError
 from .options import launchpad_option
 
 # Section of the help -> command -> (module below cli/, summary). In that module, the command is
@@ -94,6 +94,9 @@ class _Program(click.Group):
         except (ProbworksError, OSError) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(getattr(error, "exit_code", ProbworksError.exit_code))
+        except MemoryError:
+            click.echo("Error: Out of memory. Give this process more, or less input.", err=True)
+            ctx.exit(NoVerdictError.exit_code)
         except KeyboardInterrupt:
             ctx.exit(130)  # click's own code, 1, would read as a failed check
 

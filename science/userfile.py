@@ -1,7 +1,9 @@
 """Running a user's Python file, with the modules beside it, as they are or as they were frozen."""
 
+import ctypes
 import os
 import pickle
+import signal
 import sys
 import tempfile
 import traceback
@@ -18,6 +20,7 @@ from .errors import NoVerdictError, ProbworksError
 T = TypeVar("T")
 
 _NAME = "probworks_user_file"
+_PR_SET_PDEATHSIG = 1
 
 
 class _Loader(SourceFileLoader):
@@ -70,6 +73,7 @@ def apart(work: Callable[[], T]) -> T:
         sys.stdout.flush()
         if not (child := os.fork()):
             try:
+                ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
                 os.dup2(2, 1)
                 try:
                     outcome: T | Exception = work()
