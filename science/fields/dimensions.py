@@ -46,6 +46,8 @@ class Field:
     """The coordinate of the steps, if there is one."""
     time_units: str
     calendar: str
+    axes: tuple[Variable, ...]
+    """The coordinates of those horizontal dimensions that have one."""
 
     def size(self, axes: Sequence[int]) -> int:
         return prod(self.variable.shape[axis] for axis in axes)
@@ -181,6 +183,9 @@ class _Dimensions:
                 )
             times = None
         units = [clock.text(key) for key in ("units", "time_origin")] if clock else []
+        axes = (
+            self.coordinate(variable, variable.dims[n], (variable.shape[n],)) for n in horizontal
+        )
         return Field(
             variable,
             variable.coding_by(output.fill_value_key),
@@ -191,6 +196,7 @@ class _Dimensions:
             times,
             " since ".join(filter(None, units)),
             (clock and clock.text("calendar")) or "standard",
+            tuple(filter(None, axes)),
         )
 
 

@@ -18,7 +18,7 @@ from .projections import PROJECTIONS, projections_path
 from .reader import field_format, open_fields
 from .reduction import Job, plan
 from .series import Part, Timeline, join, timeline
-from .variable import AUTO
+from .variable import AUTO, Variable
 
 __all__ = ["Summary", "projections_path", "summarise"]
 
@@ -30,10 +30,12 @@ class Summary:
     stats: Stats
     projections: Stats | None
     variables: list[dict[str, Any]]
-    """file_id, variable, dtype as stored, scale (one step of packed values, else None), and
-    cells: for each step, how many cells of all levels are not missing."""
+    """file_id, variable, units, dtype as stored, scale (one step of packed values, else None),
+    and cells: for each step, how many cells of all levels are not missing."""
     times: dict[str, dict[str, Any]]
     """By file ID: the values of its steps (empty if the files state none) and their units."""
+    axes: dict[str, dict[str, list[float]]]
+    """By file ID and horizontal coordinate: its first, middle and last value."""
     skipped: list[dict[str, str]]
     """file_id, variable, reason. The variable is empty for a pattern that matched nothing."""
 
@@ -73,6 +75,11 @@ def no_field(path: Path, output: Output, reasons: dict[str, str]) -> ProbworksEr
     return ProbworksError(f"{path} holds no variable to compare as {output.file_id} ({why}).")
 
 
+def _landmarks(axis: Variable) -> list[float]:
+    places = (0, axis.shape[0] // 2, axis.shape[0] - 1)
+    return [axis.decoded((slice(n, n + 1),)).item() for n in places]
+
+
 class _Reading:
     """Goes through the files of one pattern, opening each as the threads come to need it."""
 
@@ -80,6 +87,8 @@ class _Reading:
         self.output, self.projections, self.stack = output, projections, stack
         self.parts: list[Part] = []
         self.reasons: dict[str, str] = {}
+        self.units: dict[str, str] = {}
+        self.axes: dict[str, list[float]] = {}
 
     def jobs(self, path: Path) -> Iterator[Job | ExitStack]:
         """Give a file's jobs and, last, what closes it."""
@@ -93,6 +102,8 @@ class _Reading:
             fields, reasons = find_fields(opened.enter_context(open_fields(path)), output)
             parts, named_key = [], output.fill_value_key != AUTO
             for field in fields:
+                self.units[field.variable.name] = field.variable.text("units")
+                self.axes |= {a.name: _landmarks(a) for a in field.axes if a.name not in self.axes}
                 values, jobs = plan(field, projections=self.projections, as_probtest=named_key)
                 parts.append(Part.of(field, values))
                 yield from jobs
@@ -134,11 +145,12 @@ def summarise(folder: Path, outputs: Sequence[Given], *, projections: bool = Fal
     lines = {reading.output.file_id: reading.timeline(folder) for reading in readings}
     rows, values = join(list(lines.items()))
     parts = {(r.output.file_id, part.name): part for r in readings for part in r.parts}
+    units = {(r.output.file_id, name): text for r in readings for name, text in r.units.items()}
     variables, first = [], 0
     for key, levels in groupby(rows, key=lambda row: row[:2]):
         last = first + len(list(levels))
         cells = np.nansum(values[first:last, :, 3], axis=0).astype(int).tolist()
-        stored = {"dtype": parts[key].dtype, "scale": parts[key].scale}
+        stored = {"units": units.get(key, ""), "dtype": parts[key].dtype, "scale": parts[key].scale}
         variables.append({"file_id": key[0], "variable": key[1], **stored, "cells": cells})
         first = last
     skipped = [(r.output.file_id, *reason) for r in readings for reason in r.reasons.items()]
@@ -150,5 +162,6 @@ def summarise(folder: Path, outputs: Sequence[Given], *, projections: bool = Fal
         Table(rows, PROJECTIONS, values[..., 4:]) if projections else None,
         variables,
         {file_id: {"values": line.times, "units": line.units} for file_id, line in lines.items()},
+        {reading.output.file_id: reading.axes for reading in readings},
         [dict(zip(("file_id", "variable", "reason"), entry, strict=True)) for entry in skipped],
     )

@@ -1,4 +1,4 @@
-"""What a stats file leaves out: real times, numbers of valid cells and stored types."""
+"""What a stats file leaves out: times, places, units, numbers of valid cells and stored types."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,6 +23,7 @@ class Layout:
 
     variables: Sequence[Mapping[str, Any]]
     times: Mapping[str, Mapping[str, Any]]
+    axes: Mapping[str, Mapping[str, Sequence[float]]]
     skipped: Sequence[Mapping[str, Any]]
 
     def write(self, path: Path) -> None:
@@ -63,6 +64,25 @@ class Layout:
                 )
         return sorted(gaps)
 
+    def other_places(self, run: "Layout") -> list[str]:
+        """Name the horizontal coordinates that differ by more than float32's rounding."""
+        return [
+            f"the grid of {file_id} is another: the first, middle and last {name} are {found}, "
+            f"but {wanted} in the reference"
+            for file_id, axes in self.axes.items()
+            for name, wanted in axes.items()
+            if (found := run.axes.get(file_id, {}).get(name))
+            and not np.allclose(found, wanted, 0, 1e-6 * np.fmax.reduce(np.abs(wanted)), True)
+        ]
+
+    def other_units(self, run: "Layout") -> list[str]:
+        theirs = run._each("units")
+        return [
+            f"{variable[1]} is labelled {found!r}, but {wanted!r} in the reference"
+            for variable, wanted in self._each("units").items()
+            if (found := theirs.get(variable, wanted)) != wanted
+        ]
+
     def other_cells(self, run: "Layout") -> dict[Variable, tuple[int, int, int]]:
         """Give the first step at which a variable's valid cells differ in number, and both."""
         found, theirs = {}, run._each("cells")
@@ -77,7 +97,7 @@ class Layout:
 
     def gaps(self, run: "Layout", moving: Iterable[Variable]) -> list[str]:
         """Say what forbids a pass. In `moving` variables the members' missing cells vary too."""
-        gaps, other = self.other_times(run), self.other_cells(run)
+        gaps, other = self.other_times(run) + self.other_places(run), self.other_cells(run)
         if masked := sorted((other[variable], variable[1]) for variable in other.keys() - moving):
             (step, count, wanted), name = masked[0]
             also = f"; likewise {some(name for _, name in masked[1:])}" * (len(masked) > 1)

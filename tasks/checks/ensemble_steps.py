@@ -27,7 +27,8 @@ def write_stats(job: Job) -> Result:
         job.one("run").directory, params["outputs"], projections=params["projections"]
     )
     summary.write(job.directory / STATS)
-    Layout(summary.variables, summary.times, summary.skipped).write(job.directory / LAYOUT)
+    layout = Layout(summary.variables, summary.times, summary.axes, summary.skipped)
+    layout.write(job.directory / LAYOUT)
     return Result({"projections": params["projections"]}, sorted(job.directory.iterdir()))
 
 
@@ -175,6 +176,7 @@ def score_build(job: Job) -> Result:
             if entry["reason"] != "a coordinate"
         ]
         parts += [f"not compared: {some(left_out)}"] * bool(left_out)
+        parts += layout.other_units(other)[:3]
         if params["rule"] == "probtest":
             parts += probtest.warnings
             parts += ["the calibrated rule would fail it"] * (calibrated.outcome == "fail")

@@ -107,6 +107,10 @@ def test_a_pass_says_what_was_compared_and_what_was_not(steps, rule):
         (changed("T", (1, 0, 3, 3), np.nan), ["step 1 T has 57 valid", "T at level 500"]),
         (changed("T", (1, 0, 3, 3), np.inf), ["step 1", "T at level 500 is inf"]),
         (output().assign_coords(time=lambda d: d.time.copy(data=[0.0, 1, 3])), ["step 2 is at"]),
+        (
+            output().assign_coords(lon=np.arange(6) + 0.5),
+            ["last lon are [0.5, 3.5, 5.5], but [0.0"],
+        ),
     ],
 )
 def test_a_failure_says_where(steps, rule, data, words):
@@ -114,6 +118,15 @@ def test_a_failure_says_where(steps, rule, data, words):
 
     assert score.outcome == "fail"
     assert [word for word in words if word not in score.summary] == []
+
+
+def test_rounded_coordinates_pass_and_other_units_are_named(steps):
+    data = output().assign_coords(lon=np.arange(6) * (1 + 1e-7))
+    data["T"].attrs["units"] = "degC"
+
+    score = steps.score(data)
+
+    assert score.outcome == "pass" and "T is labelled 'degC', but ''" in score.summary
 
 
 def test_the_report_shows_both_rules_and_maps_two_swapped_cells(steps):
