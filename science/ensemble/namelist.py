@@ -7,10 +7,12 @@ from functools import cached_property, lru_cache
 
 from ..errors import ProbworksError
 
+# Groups repeat as `(?>(?:...)*)`, since Python before 3.11.5 matches `(?:...)*+` wrongly.
 # What may hide a separator: quoted text, and brackets nested up to three deep.
-_BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)|\{(?:[^{}]|\{[^{}]*+\})*+\}"
-_OPAQUE = rf"""'[^']*+'?|"[^"]*+"?|`[^`]*+`?|{_BRACKETS}"""
-_NAME = r"[A-Za-z_](?:[\w.%-]|\([^()=]*+\))*+"
+_ROUND = r"\((?>(?:[^()]++|\((?>(?:[^()]++|\([^()]*+\))*)\))*)\)"
+_CURLY = r"\{(?>(?:[^{}]++|\{[^{}]*+\})*)\}"
+_OPAQUE = rf"""'[^']*+'?|"[^"]*+"?|`[^`]*+`?|{_ROUND}|{_CURLY}"""
+_NAME = r"[A-Za-z_](?>(?:[\w.%-]++|\([^()=]*+\))*)"
 _ASSIGNED = re.compile(
     rf"[\s,;]*+(?P<key>(?:(?:export|readonly|local|set)\s++)?(?P<name>{_NAME}))\s*+=(?!=)"
 )
@@ -19,11 +21,11 @@ _COMMENT = re.compile(r"\s*+#")
 _GROUP = re.compile(r"\s*+&(?!end\b)\w++", re.IGNORECASE)
 _CLOSED = re.compile(r"[\s,]*+(/|&end\b)", re.IGNORECASE)
 _LISTED_VALUE = (
-    rf"(?:(?![\s,]*+(?:$|[!;]|{{end}})|\s++#|[\s,]++{_NAME}\s*+=)(?:{_OPAQUE}|[\s,]++|.))*+"
+    rf"(?>(?:(?![\s,]*+(?:$|[!;]|{{end}})|\s++#|[\s,]++{_NAME}\s*+=)(?:{_OPAQUE}|[\s,]++|.))*)"
 )
 _VALUE_IN_GROUP = re.compile(_LISTED_VALUE.replace("{end}", r"/\s*+(?:$|[!&])|(?i:&end)"))
 _VALUE = re.compile(_LISTED_VALUE.replace("{end}", r"(?<=[\s,])/\s*+(?:$|!)"))
-_SHELL_WORD = re.compile(rf"(?:{_OPAQUE}|\\.|(?!,\s*+$)[^\s;&|])*+")
+_SHELL_WORD = re.compile(rf"(?>(?:{_OPAQUE}|\\.|(?!,\s*+$)[^\s;&|])*)")
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ _BETWEEN = r"""c\(|\(/|[\s,;()\[\]{}"'&]"""
 # A number, with Fortran's kind or C's suffix, that is no key and no part of a formula.
 _GOES_ON = r"""[\w+-]|["']?[ \t]*(?:[:=*^]|[-+] |/ ?[\w(])"""
 _PLAIN = rf"(?>{_NUMBER.pattern}(?:_\w+|[fFL])?)(?!{_GOES_ON})"
-_VALUE = re.compile(rf"(?:{_BETWEEN}|{_PLAIN})*+")
+_VALUE = re.compile(rf"(?>(?:{_BETWEEN}|{_PLAIN})*)")  # `*+` errs before Python 3.11.5
 _MORE_TEXT = r"""["']\s*,\s*["'][^"'\n]*["'](?!\s*[:=])"""
 _ASSIGNED = r"""(?:\[\]|\(:\)|["'\]]*)(?:\s*(?:=(?!=)|:|<-)|[ \t]+(?=[-+.\d]))"""
 _COMMENTS = {
