@@ -91,7 +91,7 @@ class Native(su.Model, sciunit.capabilities.ProducesNumber):
     def produce_number(self):
         return 1
 
-suite = sciunit.TestSuite([Theirs({})], skip_models=["old*"])
+suite = sciunit.TestSuite([Theirs({})], "theirs", skip_models=["old*"])
 ours = Ours()
 models = [ConstModel(3, "three"), ConstModel(0, "zero"), ConstModel(1, "older")]
 models += [Native(), su.Model()]

@@ -59,7 +59,7 @@ def test_the_reference_has_no_type_and_other_braces_stay():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"a": {},}', "line 1 column 10"),
+        ('{"a": {} 1}', "line 1 column 10"),
         ('{"check": {"factor": 1, "factor": 50}}', "'factor' is given twice"),
         ("[]", "should hold sections"),
         pytest.param("[" * 100_000, "not valid JSON", id="nested"),
