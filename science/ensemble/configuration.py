@@ -1,12 +1,12 @@
 """probtest.json: its sections, both generations of its keys, and the names of members."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..delimited import read_text
 from ..errors import ProbworksError
+from ..jsonfile import parse_object
 
 MAX_BYTES = 16 << 20
 MAX_MEMBERS = 1_000_000
@@ -81,13 +81,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def parse_configuration(text: str, source: str) -> dict[str, Any]:
-    try:
-        sections = json.loads(text, object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
-        raise ProbworksError(f"{source} is not valid JSON: {error}.") from None
-    if not isinstance(sections, dict):
-        raise ProbworksError(f'{source} should hold sections, such as {{"default": {{...}}}}.')
-    return sections
+    wanted = 'sections, such as {"default": {...}}'
+    return parse_object(text, source, wanted=wanted, object_pairs_hook=_without_repeats)
 
 
 def read_configuration(path: Path) -> Configuration:

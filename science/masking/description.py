@@ -1,12 +1,12 @@
 """What a reader needs of `model_id*.json`, the configuration beside a folder's stores."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ..errors import ProbworksError
+from ..jsonfile import parse_object
 from .options import Date, Index, Mode
 from .scores import OverlapRule
 
@@ -50,14 +50,9 @@ def read_configuration(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ProbworksError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit.")
-        configuration = json.loads(path.read_bytes())
+        return parse_object(path.read_bytes(), path)
     except OSError as error:
         raise ProbworksError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
-        raise ProbworksError(f"{path} is not valid JSON: {error}.") from None
-    if not isinstance(configuration, dict):
-        raise ProbworksError(f"{path} must hold keys with values.")
-    return configuration
 
 
 def read_description(path: Path) -> Description:

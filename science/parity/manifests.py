@@ -1,12 +1,11 @@
 """A golden's manifest: what the file holds, and which script and overrides produced it."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..delimited import read_text
-from ..errors import ProbworksError
+from ..jsonfile import parse_object
 from .differences import Comparison, find_name
 from .settings import Scenario
 
@@ -17,13 +16,7 @@ _Claims = dict[str, tuple[Any, Any]]
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(read_text(path, limit=MAX_BYTES))
-    except (ValueError, RecursionError) as error:
-        raise ProbworksError(f"{path} is not valid JSON: {error}.") from None
-    if not isinstance(content, dict):
-        raise ProbworksError(f"{path} should hold keys with values.")
-    return content
+    return parse_object(read_text(path, limit=MAX_BYTES), path)
 
 
 def _part(manifest: Mapping[str, Any], section: str, key: str) -> Any:
