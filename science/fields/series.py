@@ -33,6 +33,7 @@ class Part:
     calendar: str = "standard"
     dtype: str = "float64"
     scale: float | None = None
+    units: str = ""
 
     @classmethod
     def of(cls, field: Field, values: Floats) -> "Part":
@@ -48,6 +49,7 @@ class Part:
             field.calendar,
             variable.dtype.name,
             abs(field.coding.scale) if stepped else variable.resolution,
+            variable.text("units"),
         )
 
 

@@ -87,7 +87,6 @@ class _Reading:
         self.output, self.projections, self.stack = output, projections, stack
         self.parts: list[Part] = []
         self.reasons: dict[str, str] = {}
-        self.units: dict[str, str] = {}
         self.axes: dict[str, list[float]] = {}
 
     def jobs(self, path: Path) -> Iterator[Job | ExitStack]:
@@ -102,7 +101,6 @@ class _Reading:
             fields, reasons = find_fields(opened.enter_context(open_fields(path)), output)
             parts, named_key = [], output.fill_value_key != AUTO
             for field in fields:
-                self.units[field.variable.name] = field.variable.text("units")
                 self.axes |= {a.name: _landmarks(a) for a in field.axes if a.name not in self.axes}
                 values, jobs = plan(field, projections=self.projections, as_probtest=named_key)
                 parts.append(Part.of(field, values))
@@ -145,12 +143,11 @@ def summarise(folder: Path, outputs: Sequence[Given], *, projections: bool = Fal
     lines = {reading.output.file_id: reading.timeline(folder) for reading in readings}
     rows, values = join(list(lines.items()))
     parts = {(r.output.file_id, part.name): part for r in readings for part in r.parts}
-    units = {(r.output.file_id, name): text for r in readings for name, text in r.units.items()}
     variables, first = [], 0
     for key, levels in groupby(rows, key=lambda row: row[:2]):
         last = first + len(list(levels))
         cells = np.nansum(values[first:last, :, 3], axis=0).astype(int).tolist()
-        stored = {"units": units.get(key, ""), "dtype": parts[key].dtype, "scale": parts[key].scale}
+        stored = {"units": parts[key].units, "dtype": parts[key].dtype, "scale": parts[key].scale}
         variables.append({"file_id": key[0], "variable": key[1], **stored, "cells": cells})
         first = last
     skipped = [(r.output.file_id, *reason) for r in readings for reason in r.reasons.items()]

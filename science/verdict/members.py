@@ -34,22 +34,20 @@ class Members:
     def signed(self, name: str) -> Floats:
         if name in self._kept:
             signed = np.empty(self.shape)
-            if (
-                os.preadv(self._file, [signed.data], self._slots[name] * signed.nbytes)
-                == signed.nbytes
-            ):
+            if self._transfer(os.preadv, name, signed):
                 return signed
         measured = self._reference.measure(self._readers[name]())
         if measured.gaps:
             raise unfit_member(name, measured.gaps[0])
         signed = np.ascontiguousarray(measured.signed)
         with suppress(OSError):
-            if (
-                os.pwrite(self._file, signed.data, self._slots[name] * signed.nbytes)
-                == signed.nbytes
-            ):
+            if self._transfer(os.pwritev, name, signed):
                 self._kept.add(name)
         return signed
+
+    def _transfer(self, how: Callable[..., int], name: str, signed: Floats) -> bool:
+        """Read or write a member's slot of the scratch file, and say whether all of it went."""
+        return how(self._file, [signed.data], self._slots[name] * signed.nbytes) == signed.nbytes
 
     def read_ahead(self, processes: int) -> None:
         """Read from several processes, since parsing text holds Python's lock."""
