@@ -129,7 +129,11 @@ def _limits(left_out: Floats, alpha: float) -> Floats:
 
 
 def _take_census(
-    reference: Reference, members: Members, amplitude: float, storage: Mapping[Variable, Storage]
+    reference: Reference,
+    members: Members,
+    amplitude: float,
+    storage: Mapping[Variable, Storage],
+    earliest_switch: int,
 ) -> tuple[Census, Scales]:
     """Tell usable members from copies and outliers."""
     census, pilot = Census(reference, members.shape, amplitude), _pilot(members)
@@ -158,7 +162,7 @@ def _take_census(
             census.add(name, signed)
         digests.add(digest)
     # A member that is far out from the start may have run with another build or input.
-    late = [name for name, step in onsets.items() if step > 0]
+    late = [name for name, step in onsets.items() if step >= earliest_switch]
     for name in jumping_together(members, census, scales, late):
         census.switched[name] = census.outliers.pop(name)[0], onsets[name]
         census.add(name, members.signed(name))
@@ -173,18 +177,20 @@ def calibrate(
     alpha: float = ALPHA,
     storage: Mapping[Variable, Storage] | None = None,
     processes: int = 1,
+    earliest_switch: int = 1,
 ) -> Calibration:
     """Derive the limits from the members, each given by its name and a function that reads it.
 
     Time is linear in the members and memory bounded. Copies and outliers are set aside, because
     either would make the limits wrong. With too few others, only the diagnosis is of use.
+    Members that jump before the step `earliest_switch` stay outliers, however many do so.
     More `processes` are forked, so they suit only a caller that runs no threads.
     """
     with TemporaryFile() as scratch:
         members = Members(reference, readers, scratch)
         members.read_ahead(processes)
         storage = infer_storage(reference) if storage is None else storage
-        census, scales = _take_census(reference, members, amplitude, storage)
+        census, scales = _take_census(reference, members, amplitude, storage, earliest_switch)
         count = len(census.used)
         limits = np.full(len(reference.variables), LOWEST_LIMIT)
         if count >= FEWEST_MEMBERS:

@@ -69,6 +69,8 @@ def judge_files(
             amplitude=amplitude,
             alpha=alpha,
             processes=1 if shared else usable_cores(),
+            # A pattern may catch runs of another build, and step 0 may be the initial state.
+            earliest_switch=2,
         )
 
     for path in candidates:

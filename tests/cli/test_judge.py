@@ -108,3 +108,18 @@ def test_bad_input_gets_one_message(probworks, arguments, words):
 
     assert words in done.stderr
     assert (done.stdout, "Traceback" in done.stderr) == ("", False)
+
+
+def test_runs_of_a_wrong_build_among_the_members_do_not_let_that_build_pass():
+    def wrong(seed):
+        return scaled(shaken(BASE, seed), "T", 1e-9, (..., slice(1, None), slice(None)))
+
+    for seed in (11, 12, 13):
+        write(Path(f"stats_member_{seed}.csv"), wrong(seed))
+    write(Path("wrong.csv"), wrong(14))
+
+    done = CliRunner().invoke(judge, ["--json", *ENSEMBLE, "wrong.csv"])
+
+    (score,) = json.loads(done.stdout)["scores"]
+    assert score["outcome"] in ("fail", "error") and done.exit_code in (1, 3)
+    assert [finding["kind"] for finding in score["findings"]] == ["outlier"]
